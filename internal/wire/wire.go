@@ -1,0 +1,116 @@
+// Package wire holds the JSON that the API speaks beyond Nomad's own shapes.
+package wire
+
+import (
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+)
+
+// Routes that only holdfast has.
+const (
+	// TasksPath answers with a TaskList.
+	TasksPath = "/v1/holdfast/tasks"
+	// NodePath answers with a NodeDetail.
+	NodePath = "/v1/holdfast/node"
+	// JobPath, followed by an escaped job ID, answers with a JobDetail. It is a blocking query.
+	JobPath = "/v1/holdfast/job/"
+)
+
+// Task is one task of one allocation, as its node sees it.
+type Task struct {
+	Namespace string
+	Job       string
+	Group     string
+	Task      string
+	AllocID   string
+	AllocName string
+
+	// State is waiting, starting, running, stopping, restarting, interrupted or dead.
+	State string
+	// Reason says why the task is in that state.
+	Reason string
+	// Outcome is how the last run ended: succeeded, failed, unknown, interrupted or stopped.
+	Outcome string `json:",omitempty"`
+
+	Scope        string    `json:",omitempty"`
+	PID          int       `json:",omitempty"`
+	StartedAt    time.Time `json:",omitzero"`
+	ReattachedAt time.Time `json:",omitzero"`
+	NextTry      time.Time `json:",omitzero"`
+
+	// Restarts counts the runs that followed a failure or an operator's restart.
+	Restarts int
+	// Interruptions counts the runs that holdfast itself cut short. They cost no attempt.
+	Interruptions int
+	// AttemptsUsed of AttemptsAllowed is the restart budget in the current interval.
+	AttemptsUsed    int
+	AttemptsAllowed int
+
+	// MemoryBytes is filled in by TasksPath alone.
+	MemoryBytes uint64 `json:",omitempty"`
+}
+
+// TaskList is every task on a node that has not ended for good.
+type TaskList struct {
+	Tasks    []Task
+	Warnings []string
+}
+
+// NodeDetail is what holdfast knows of the answering node.
+type NodeDetail struct {
+	NodeID  string
+	Version string
+	// OnStop is what stopping the agent's unit would do to the tasks: keep, drain or stop.
+	OnStop string
+	// Warnings stay until their cause is gone.
+	Warnings []string
+}
+
+// JobDetail is what holdfast knows of a job.
+type JobDetail struct {
+	// Settled is true once the scheduler has seen the job's current version.
+	Settled bool
+	// Outcome is set once nothing more will run: succeeded, failed or stopped.
+	Outcome string `json:",omitempty"`
+	// Pending says, a line for each cause, why wanted work has no allocation.
+	Pending []string
+	// NextLaunch is the next start of a periodic job.
+	NextLaunch time.Time `json:",omitzero"`
+	Warnings   []string
+}
+
+// AllocDetail is what holdfast knows of an allocation.
+type AllocDetail struct {
+	Tasks []Task
+	// Current is true when the allocation is the wanted holder of its place in the job.
+	Current bool
+	// Outcome is set once the allocation has ended, in the words of Task.Outcome.
+	Outcome string `json:",omitempty"`
+	// ReschedulesUsed of ReschedulesAllowed is the reschedule budget; -1 allowed means unlimited.
+	ReschedulesUsed    int
+	ReschedulesAllowed int
+	// RescheduleAt is when a failed allocation will be replaced.
+	RescheduleAt time.Time `json:",omitzero"`
+}
+
+// Allocation is the answer of /v1/allocation/:id.
+type Allocation struct {
+	api.Allocation
+	Holdfast AllocDetail
+}
+
+// AllocationStub is an element of every list of allocations.
+type AllocationStub struct {
+	api.AllocationListStub
+	Holdfast AllocDetail
+}
+
+// Registered is the answer of PUT /v1/jobs.
+type Registered struct {
+	api.JobRegisterResponse
+	// Changed is false when the same job was registered already.
+	Changed bool
+	// Finished is the outcome of an unchanged job that has already run to its end.
+	Finished string `json:",omitempty"`
+}
