@@ -1,0 +1,159 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/hcl/hcl/ast"
+
+	"holdfast/internal/driver"
+)
+
+// A setting applies one key's value.
+type setting func(c *Config, value ast.Node) error
+
+// noEffectError is a setting's reason for ignoring its key. It is shown as a warning.
+type noEffectError string
+
+func (e noEffectError) Error() string { return string(e) }
+
+// settings holds every key that holdfast reads. A key that is a prefix of others is a block.
+var settings = map[string]setting{
+	"name":       field(text, func(c *Config) *string { return &c.Name }),
+	"datacenter": field(nonEmpty, func(c *Config) *string { return &c.Datacenter }),
+	"region":     field(nonEmpty, func(c *Config) *string { return &c.Region }),
+	"data_dir":   field(absolutePath, func(c *Config) *string { return &c.DataDir }),
+	"log_level":  field(logLevel, func(c *Config) *slog.Level { return &c.LogLevel }),
+
+	// The unit's KillMode decides what these decide in Nomad.
+	"leave_on_interrupt": accept,
+	"leave_on_terminate": accept,
+
+	"client.enabled":           setClientEnabled,
+	"client.node_class":        field(text, func(c *Config) *string { return &c.NodeClass }),
+	"client.node_pool":         field(nonEmpty, func(c *Config) *string { return &c.NodePool }),
+	"client.meta":              mergeMeta,
+	"client.network_interface": field(interfaceName, func(c *Config) *string { return &c.NetworkInterface }),
+	"client.max_kill_timeout":  field(duration, func(c *Config) *time.Duration { return &c.MaxKillTimeout }),
+	"client.cpu_total_compute": field(amount, func(c *Config) *int { return &c.CPUTotalCompute }),
+	"client.memory_total_mb":   field(amount, func(c *Config) *int { return &c.MemoryTotalMB }),
+	"client.reserved.cpu":      field(amount, func(c *Config) *int { return &c.ReservedCPU }),
+	"client.reserved.memory":   field(amount, func(c *Config) *int { return &c.ReservedMemoryMB }),
+	"client.min_dynamic_port":  field(port, func(c *Config) *int { return &c.MinDynamicPort }),
+	"client.max_dynamic_port":  field(port, func(c *Config) *int { return &c.MaxDynamicPort }),
+
+	"client.gc_max_allocs":           field(amount, func(c *Config) *int { return &c.GCMaxAllocs }),
+	"client.gc_disk_usage_threshold": field(percent, func(c *Config) *float64 { return &c.GCDiskUsageThreshold }),
+	"server.job_gc_threshold":        field(duration, func(c *Config) *time.Duration { return &c.GCMaxAge }),
+
+	"client.drain_on_shutdown":                    func(c *Config, _ ast.Node) error { c.drain(); return nil },
+	"client.drain_on_shutdown.deadline":           field(duration, func(c *Config) *time.Duration { return &c.drain().Deadline }),
+	"client.drain_on_shutdown.force":              field(boolean, func(c *Config) *bool { return &c.drain().Force }),
+	"client.drain_on_shutdown.ignore_system_jobs": field(boolean, func(c *Config) *bool { return &c.drain().IgnoreSystemJobs }),
+
+	"plugin.raw_exec.config.enabled":        field(boolean, func(c *Config) *bool { return &c.RawExec }),
+	"client.options.driver.raw_exec.enable": field(boolean, func(c *Config) *bool { return &c.RawExec }),
+	"plugin.exec.config.allow_caps":         field(capabilities, func(c *Config) *[]string { return &c.ExecAllowCaps }),
+
+	"client.servers":     refuseJoin,
+	"client.server_join": refuseJoin,
+	"server.server_join": refuseJoin,
+	"server.retry_join":  refuseJoin,
+	"server.start_join":  refuseJoin,
+	"fleet": func(*Config, ast.Node) error {
+		return errors.New("this version of holdfast cannot join a fleet; remove the block to run as a single node")
+	},
+}
+
+// field makes a setting that reads a value and stores it in one field.
+func field[T any](read func(ast.Node) (T, error), target func(*Config) *T) setting {
+	return func(c *Config, value ast.Node) error {
+		v, err := read(value)
+		if err == nil {
+			*target(c) = v
+		}
+		return err
+	}
+}
+
+func accept(*Config, ast.Node) error { return nil }
+
+func (c *Config) drain() *Drain {
+	if c.DrainOnShutdown == nil {
+		c.DrainOnShutdown = &Drain{Deadline: DefaultDrainDeadline}
+	}
+	return c.DrainOnShutdown
+}
+
+func setClientEnabled(_ *Config, value ast.Node) error {
+	enabled, err := boolean(value)
+	if err == nil && !enabled {
+		return noEffectError("every holdfast agent runs tasks; remove it")
+	}
+	return err
+}
+
+func mergeMeta(c *Config, value ast.Node) error {
+	items, err := blockItems(value)
+	if err != nil {
+		return err
+	}
+	if c.Meta == nil {
+		c.Meta = map[string]string{}
+	}
+	for _, item := range items {
+		name, node, err := splitItem(item)
+		if err == nil {
+			c.Meta[name], err = text(node)
+		}
+		if err != nil {
+			return fmt.Errorf("%q %w", name, err)
+		}
+	}
+	return nil
+}
+
+func refuseJoin(_ *Config, value ast.Node) error {
+	if list, ok := value.(*ast.ListType); ok && len(list.List) == 0 {
+		return nil
+	}
+	return errors.New("holdfast cannot join Nomad servers; remove this key to run as a single node, and submit the jobs to it")
+}
+
+func absolutePath(value ast.Node) (string, error) {
+	return scalar(value, "an absolute path", func(s string) (string, bool) {
+		return filepath.Clean(s), filepath.IsAbs(s)
+	})
+}
+
+var logLevels = map[string]slog.Level{
+	"trace": slog.LevelDebug, "debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError,
+}
+
+func logLevel(value ast.Node) (slog.Level, error) {
+	return scalar(value, "trace, debug, info, warn or error", func(s string) (slog.Level, bool) {
+		level, ok := logLevels[strings.ToLower(s)]
+		return level, ok
+	})
+}
+
+func interfaceName(value ast.Node) (string, error) {
+	name, err := text(value)
+	if strings.Contains(name, "{{") {
+		return "", noEffectError(`address templates are not evaluated; name the interface, as in "eth0"`)
+	}
+	return name, err
+}
+
+func capabilities(value ast.Node) ([]string, error) {
+	names, err := texts(value)
+	if err != nil {
+		return nil, err
+	}
+	_, err = driver.Capabilities(names, nil, nil)
+	return names, err
+}
