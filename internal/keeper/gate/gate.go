@@ -1,0 +1,101 @@
+// Package gate is the first life of every task's main process. It waits until it has been placed
+// in its scope, takes on the task's user and isolation, and executes the task.
+package gate
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"holdfast/internal/keeper"
+)
+
+const (
+	// Argument makes the keeper's program a gate.
+	Argument = "gate"
+	// ControlFD is the gate's socket to the keeper.
+	ControlFD = 3
+
+	exitNotStarted = 127
+)
+
+// Run does not return. It must be called on the main thread, locked:
+// namespaces and credentials are set for that thread alone, and the exec ends the others.
+func Run() {
+	unix.CloseOnExec(ControlFD)
+	control := os.NewFile(ControlFD, "keeper")
+	var program keeper.Program
+	if json.NewDecoder(control).Decode(&program) == nil {
+		_, _ = control.WriteString(execute(program).Error()) // there is nobody else to tell
+	}
+	os.Exit(exitNotStarted)
+}
+
+// execute returns only if it fails.
+func execute(program keeper.Program) error {
+	// The keeper is shielded from the OOM killer, and its tasks must not be.
+	err := os.WriteFile("/proc/self/oom_score_adj", []byte(strconv.Itoa(program.OOMScoreAdjust)), 0)
+	if err != nil && program.OOMScoreAdjust != 0 {
+		return fmt.Errorf("cannot set oom_score_adj: %w", err)
+	}
+	if program.Sandbox != nil {
+		if err := enterSandbox(*program.Sandbox); err != nil {
+			return fmt.Errorf("cannot isolate the task: %w", err)
+		}
+		err = confine(program.User, program.Sandbox.Capabilities)
+	} else {
+		err = becomeUser(program.User)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot take on the task's user: %w", err)
+	}
+	if err := unix.Chdir(program.Dir); err != nil {
+		return fmt.Errorf("cannot enter the working directory %s: %w", program.Dir, err)
+	}
+	path, err := findCommand(program)
+	if err != nil {
+		return err
+	}
+	err = syscall.Exec(path, append([]string{path}, program.Args...), program.Env)
+	switch {
+	case errors.Is(err, unix.ENOENT):
+		return fmt.Errorf("cannot execute %s: its interpreter or loader is missing; check its #! line", path)
+	case errors.Is(err, unix.ENOEXEC):
+		return fmt.Errorf("cannot execute %s: it is no program for this machine; a script needs a #! line", path)
+	case errors.Is(err, unix.EACCES):
+		return fmt.Errorf("cannot execute %s: %w; make it executable for the task's user", path, err)
+	}
+	return fmt.Errorf("cannot execute %s: %w", path, err)
+}
+
+func findCommand(program keeper.Program) (string, error) {
+	command, dirs := program.Command, program.TaskDirs
+	if filepath.IsAbs(command) {
+		dirs = []string{"/"}
+	} else if !strings.Contains(command, "/") {
+		dirs = append(dirs, program.SystemDirs...)
+	}
+	for _, dir := range dirs {
+		path := filepath.Join(dir, command)
+		info, err := os.Stat(path)
+		if err == nil && !info.IsDir() || filepath.IsAbs(command) && errors.Is(err, fs.ErrPermission) {
+			return path, nil
+		}
+	}
+	remedy := "install it, or correct the task's command"
+	if program.Sandbox != nil {
+		remedy += " (the exec driver sees only the host's system folders, such as /usr)"
+	}
+	if filepath.IsAbs(command) {
+		return "", fmt.Errorf("cannot find %q: no such file; %s", command, remedy)
+	}
+	return "", fmt.Errorf("cannot find %q in %s; %s", command, strings.Join(dirs, ", "), remedy)
+}

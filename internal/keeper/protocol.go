@@ -1,0 +1,110 @@
+package keeper
+
+import (
+	"syscall"
+
+	"holdfast/internal/proc"
+)
+
+// Request is one line of JSON from the agent. Exactly one operation is set.
+// Each is safe to repeat, except Signal.
+type Request struct {
+	ID uint64
+
+	// Hello comes first. It ends any earlier connection, and the gates that it left unreleased.
+	Hello   *Hello   `json:",omitempty"`
+	Prepare *Prepare `json:",omitempty"`
+	Release *Release `json:",omitempty"`
+	// Adopt hands over a live run that the keeper has no record of.
+	Adopt  *Run        `json:",omitempty"`
+	Stop   []StopOrder `json:",omitempty"`
+	Signal *Signal     `json:",omitempty"`
+	// Flush writes out what is left in a run's pipes.
+	Flush string `json:",omitempty"`
+	// Forget drops a run that has ended or was never released.
+	Forget string `json:",omitempty"`
+	// Upgrade is the path of a keeper to execute in place of this one. Success ends the connection.
+	Upgrade string `json:",omitempty"`
+}
+
+// Message is one line of JSON from the keeper: a reply or, with no ID, news of a changed run.
+type Message struct {
+	ID      uint64   `json:",omitempty"`
+	Error   string   `json:",omitempty"`
+	Welcome *Welcome `json:",omitempty"`
+	Run     *Run     `json:",omitempty"`
+}
+
+// Hello opens a connection.
+type Hello struct{ Version int }
+
+// Welcome answers Hello.
+type Welcome struct {
+	Version    int
+	PID        int
+	Executable proc.FileID
+	Runs       []Run
+}
+
+// Prepare forks a gate, which waits for Release.
+type Prepare struct {
+	Spec Spec
+	// UID owns the output pipes, so that the task can open /dev/stdout.
+	UID int
+	// Pause is the program to run as PID 1 of a new PID namespace, or "" for the host's namespace.
+	Pause string `json:",omitempty"`
+}
+
+// Release lets a gate go, if it is in its scope.
+type Release struct {
+	Run     string
+	Program Program
+}
+
+// Signal is a signal for a run's main process.
+type Signal struct {
+	Run    string
+	Signal syscall.Signal
+}
+
+// Program is what a gate executes. It holds secrets, and is never stored.
+type Program struct {
+	Command string
+	Args    []string
+	Env     []string
+	// TaskDirs are searched first for a command that is not an absolute path.
+	TaskDirs []string
+	// SystemDirs are searched next for a command without a slash.
+	SystemDirs []string
+	Dir        string
+
+	// User is nil to stay the keeper's.
+	User           *User `json:",omitempty"`
+	OOMScoreAdjust int
+	Sandbox        *Sandbox `json:",omitempty"`
+}
+
+// User is who a task runs as.
+type User struct {
+	UID, GID int
+	Groups   []int
+}
+
+// Sandbox is a task's view of the machine.
+type Sandbox struct {
+	// Root is the host folder that becomes "/".
+	Root  string
+	Binds []Bind
+	// Hidden folders appear empty, if a bind would show them.
+	Hidden       []string
+	HostIPC      bool
+	Capabilities []int
+	// PausePID is filled in by the keeper, as the host sees it.
+	PausePID int `json:",omitempty"`
+}
+
+// Bind shows a host folder in a sandbox. A read-only one that the host lacks is left out.
+type Bind struct {
+	Source, Target string
+	Writable       bool
+}

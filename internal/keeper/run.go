@@ -1,0 +1,120 @@
+// Package keeper is the contract between the agent and the keeper: the keeper's records,
+// its protocol, and a client. The keeper is the parent of every task. It decides nothing.
+package keeper
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"holdfast/internal/cgroupfs"
+	"holdfast/internal/logfile"
+	"holdfast/internal/proc"
+)
+
+// Version is the version of the protocol and of the records. Fields may be added within a version.
+const Version = 1
+
+// Spec is what the keeper is told of a run. It is stored, so it holds no secret.
+type Spec struct {
+	// ID is unique for all time, and fit for a file name.
+	ID string
+	// Alloc, Task and Number let an agent that lost its own record find the run again.
+	Alloc, Task string
+	Number      int
+	Scope       string
+
+	// Stdout and Stderr are where output goes. With an empty Dir it is discarded.
+	Stdout, Stderr logfile.Series
+	LogLimits      logfile.Limits
+	// ExitFile is where the record is copied at exit, so that the result outlives a reboot.
+	ExitFile string
+
+	// KillSignal and KillTimeout let even a run whose job is lost be stopped on its own terms.
+	KillSignal  syscall.Signal
+	KillTimeout time.Duration
+}
+
+// Run is the keeper's record of one run of one task.
+type Run struct {
+	Version int
+	// Seq grows with each change, so that a late copy can be told from a newer one.
+	Seq uint64
+	Spec
+
+	// Main is the process whose exit is the run's result.
+	Main proc.Identity
+	// Signalled is the process that gets signals. For process drivers it is Main.
+	Signalled proc.Identity
+	// Pause is PID 1 of the run's PID namespace, if it has one.
+	Pause  proc.Identity `json:",omitzero"`
+	Cgroup cgroupfs.Ref  `json:",omitzero"`
+
+	// Released is stored before the gate is let go. Without it no user code has run, or will.
+	Released  bool
+	StartedAt time.Time `json:",omitzero"`
+	// StartError says why the gate could not execute the task.
+	StartError string `json:",omitempty"`
+
+	Stop *Stop `json:",omitempty"`
+	Exit *Exit `json:",omitempty"`
+	// DroppedBytes counts output that could not be written.
+	DroppedBytes uint64 `json:",omitempty"`
+}
+
+// StopOrder is a schedule that the keeper carries out, whatever happens to the agent.
+// The signal goes Delay after both NotBefore has passed and the runs in After have ended.
+type StopOrder struct {
+	Run       string
+	NotBefore time.Duration `json:",omitempty"`
+	After     []string      `json:",omitempty"`
+	Delay     time.Duration `json:",omitempty"`
+	// Outcome and Reason mean nothing to the keeper. They are for the agent's successor.
+	Outcome, Reason string
+}
+
+// Stop is an order's progress. Its times are readings of proc.Uptime, and zero until known.
+type Stop struct {
+	StopOrder
+	OrderedAt, SignalAt, KillAt time.Duration
+	// SignalSent is set once the signal has reached a live process.
+	SignalSent time.Time `json:",omitzero"`
+	// Killed is set if the timeout ran out.
+	Killed bool `json:",omitempty"`
+}
+
+// Exit is the end of a run's main process.
+type Exit struct {
+	// Unknown is set if the status was lost. Code and Signal then mean nothing.
+	Unknown bool `json:",omitempty"`
+	Code    int
+	Signal  syscall.Signal `json:",omitempty"`
+	// OOMKilled is set if the kernel counted an OOM kill in the run's cgroup.
+	OOMKilled bool `json:",omitempty"`
+	At        time.Time
+}
+
+// Socket is where a keeper with that folder listens.
+func Socket(dir string) string { return filepath.Join(dir, "keeper.sock") }
+
+// RecordFile is where a keeper with that folder records a run.
+func RecordFile(dir, id string) string { return filepath.Join(dir, id+".run") }
+
+// ReadRun reads a record, or an exit file.
+func ReadRun(path string) (Run, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return Run{}, err
+	}
+	var run Run
+	if err := json.Unmarshal(data, &run); err != nil {
+		return Run{}, fmt.Errorf("cannot read %s: %w", path, err)
+	}
+	if run.Version != Version {
+		return Run{}, fmt.Errorf("cannot read %s: it has format %d, and this program reads %d", path, run.Version, Version)
+	}
+	return run, nil
+}

@@ -1,0 +1,93 @@
+package server
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"holdfast/internal/keeper"
+)
+
+// The variable holds our PID, so that a handover file is believed only across our own exec.
+const handoverVariable = "HOLDFAST_HANDOVER"
+
+// handover names the descriptors that stay open across an exec.
+type handover struct {
+	Version  int
+	Listener int
+	Runs     map[string][]int
+}
+
+func (s *server) handoverFile() string { return filepath.Join(s.dir, "handover.json") }
+
+// upgrade executes another keeper in this process, which stays the tasks' parent.
+// It returns only if that fails.
+func (s *server) upgrade(program string) error {
+	next := handover{Version: keeper.Version, Listener: int(s.listener.Fd()), Runs: map[string][]int{}}
+	kept := []int{next.Listener}
+	for id, r := range s.runs {
+		if r.gate != nil || r.starting {
+			return errors.New("a task is being started")
+		}
+		next.Runs[id] = r.descriptors()
+		kept = append(kept, next.Runs[id]...)
+		if r.snapshot().DroppedBytes != r.DroppedBytes {
+			r.carryDropped()
+			s.announce(r)
+		}
+	}
+	data, err := json.Marshal(next)
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(s.handoverFile(), data, 0o600); err != nil {
+		return err
+	}
+	setCloseOnExec(kept, 0)
+	defer setCloseOnExec(kept, unix.FD_CLOEXEC)
+	log.Printf("upgrading to %s with %d runs", program, len(s.runs))
+	environment := append(os.Environ(), handoverVariable+"="+strconv.Itoa(os.Getpid()))
+	return fmt.Errorf("cannot execute %s: %w", program, syscall.Exec(program, append([]string{program}, os.Args[1:]...), environment))
+}
+
+// carryDropped moves the streams' counts into the record.
+func (r *run) carryDropped() {
+	for _, stream := range r.streams {
+		r.DroppedBytes += stream.dropped.Swap(0)
+	}
+}
+
+func (s *server) takeHandover() (map[string][]int, bool) {
+	ours := os.Getenv(handoverVariable) == strconv.Itoa(os.Getpid())
+	_ = os.Unsetenv(handoverVariable) // fails only for an invalid name
+	if !ours {
+		return nil, false
+	}
+	var last handover
+	data, err := os.ReadFile(s.handoverFile())
+	if err == nil {
+		err = json.Unmarshal(data, &last)
+	}
+	if err != nil {
+		log.Fatalf("cannot take over from the last keeper: %v", err) // the next one has systemd's copies
+	}
+	for _, fds := range last.Runs {
+		setCloseOnExec(fds, unix.FD_CLOEXEC)
+	}
+	unix.CloseOnExec(last.Listener)
+	s.listener = os.NewFile(uintptr(last.Listener), "listener")
+	return last.Runs, true
+}
+
+func setCloseOnExec(fds []int, flag int) {
+	for _, fd := range fds {
+		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFD, flag) // fails only for a closed descriptor
+	}
+}

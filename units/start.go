@@ -1,0 +1,128 @@
+package units
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"syscall"
+	"time"
+	"unicode"
+
+	systemd "github.com/coreos/go-systemd/v22/dbus"
+	"github.com/godbus/dbus/v5"
+)
+
+// With any other mode, a unit that is ordered before a stopping one waits for that stop, which
+// may be waiting for it; and at shutdown it is refused.
+const startMode = "ignore-dependencies"
+
+// Scope describes a transient scope.
+type Scope struct {
+	Name, Description string
+	// Slice must have been started.
+	Slice string
+	PIDs  []int
+	// Before and After order the scope's stop at shutdown, in reverse.
+	Before, After []string
+	// KillSignal and StopTimeout apply when systemd itself stops the scope.
+	KillSignal  syscall.Signal
+	StopTimeout time.Duration
+}
+
+// StartScope makes the scope. Success does not prove that the processes are in it: check their cgroup.
+func (m *Manager) StartScope(ctx context.Context, scope Scope) error {
+	pids := make([]uint32, len(scope.PIDs))
+	for i, pid := range scope.PIDs {
+		pids[i] = uint32(pid)
+	}
+	properties := []systemd.Property{
+		description(scope.Description),
+		systemd.PropSlice(scope.Slice),
+		systemd.PropPids(pids...),
+		systemd.PropBefore(scope.Before...),
+		systemd.PropAfter(scope.After...),
+		set("KillSignal", int32(scope.KillSignal)),
+		// To systemd, zero means no limit.
+		set("TimeoutStopUSec", uint64(max(scope.StopTimeout, time.Millisecond).Microseconds())),
+		set("CollectMode", "inactive-or-failed"),
+	}
+	if !m.lacksOOMPolicy.Load() {
+		// By default one OOM kill would stop the whole scope. Versions without the setting do nothing.
+		err := m.startTransient(ctx, scope.Name, append(properties, set("OOMPolicy", "continue")))
+		if !errors.Is(err, errUnknownProperty) {
+			return err
+		}
+		m.lacksOOMPolicy.Store(true)
+	}
+	return m.startTransient(ctx, scope.Name, properties)
+}
+
+// Daemon describes a transient Type=notify service that is always restarted.
+type Daemon struct {
+	Name, Description string
+	Command           []string
+	// StoredDescriptors is the size of the service's descriptor store.
+	StoredDescriptors int
+}
+
+// StartDaemon makes the service, and waits until it is ready.
+func (m *Manager) StartDaemon(ctx context.Context, daemon Daemon) error {
+	command := make([]string, len(daemon.Command))
+	for i, word := range daemon.Command {
+		command[i] = strings.ReplaceAll(word, "$", "$$") // or systemd expands variables
+	}
+	execStart := []struct {
+		Path          string
+		Args          []string
+		IgnoreFailure bool
+	}{{Path: daemon.Command[0], Args: command}}
+	return m.startTransient(ctx, daemon.Name, []systemd.Property{
+		description(daemon.Description),
+		set("ExecStart", execStart),
+		systemd.PropType("notify"),
+		set("Restart", "always"),
+		set("StartLimitIntervalUSec", uint64(0)),
+		set("FileDescriptorStoreMax", uint32(daemon.StoredDescriptors)),
+		set("CollectMode", "inactive-or-failed"),
+	})
+}
+
+// Start starts a slice or an installed unit, but none of its dependencies, and waits for the result.
+func (m *Manager) Start(ctx context.Context, name string) error {
+	return m.job(ctx, "start", "StartUnit", name, startMode)
+}
+
+// Stop stops a unit, and waits for the result. A unit that is not loaded counts as stopped.
+func (m *Manager) Stop(ctx context.Context, name string) error {
+	if err := m.job(ctx, "stop", "StopUnit", name, startMode); !errors.Is(err, ErrNotFound) {
+		return err
+	}
+	return nil
+}
+
+func (m *Manager) startTransient(ctx context.Context, name string, properties []systemd.Property) error {
+	return m.job(ctx, "start", "StartTransientUnit", name, startMode, properties, []systemd.PropertyCollection{})
+}
+
+func (m *Manager) job(ctx context.Context, verb, method, name string, args ...any) error {
+	if err := m.with(ctx, func(c *conn) error { return c.runJob(ctx, method, name, args...) }); err != nil {
+		return fmt.Errorf("cannot %s %s: %w", verb, name, err)
+	}
+	return nil
+}
+
+func set(name string, value any) systemd.Property {
+	return systemd.Property{Name: name, Value: dbus.MakeVariant(value)}
+}
+
+// description keeps users' text to one line that reads the same after a daemon-reload,
+// when systemd parses it back from a unit file.
+func description(text string) systemd.Property {
+	return systemd.PropDescription(strings.Map(func(r rune) rune {
+		if r == '\\' || !unicode.IsPrint(r) {
+			return '_'
+		}
+		return r
+	}, text))
+}
