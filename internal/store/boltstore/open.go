@@ -1,0 +1,238 @@
+package boltstore
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+	"golang.org/x/sys/unix"
+)
+
+const fileMode = 0o600
+
+var errInUse = errors.New("another process is using it")
+
+// Opened says what Open found.
+type Opened struct {
+	// Created is true if there was no usable file, so the store starts empty.
+	Created bool
+	// SetAside is where a damaged file was moved.
+	SetAside string
+	// Damage is what was wrong with that file.
+	Damage error
+}
+
+// Open locks the file at path and verifies all of it, without writing.
+//
+// A missing file is created. A damaged one is moved to path.damaged-TIME and
+// replaced by an empty store. One from a newer version is refused with
+// [ErrNewer]. Whenever Open fails, the file stays where and as it was.
+func Open(path string) (*Store, Opened, error) {
+	s, opened, err := open(path)
+	if err != nil {
+		return nil, Opened{}, fmt.Errorf("cannot open the store %s: %w", path, err)
+	}
+	return s, opened, nil
+}
+
+func open(path string) (*Store, Opened, error) {
+	file, err := openLocked(path, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		s, err := create(path, func() error { return requireAbsent(path) })
+		return s, Opened{Created: true}, err
+	}
+	if err != nil {
+		return nil, Opened{}, err
+	}
+	defer file.Close() //nolint:errcheck // Nothing is written through it.
+
+	db, revision, damage := load(file)
+	if damage == nil {
+		return newStore(db, path, revision), Opened{}, nil
+	}
+	if !errors.Is(damage, errDamaged) {
+		return nil, Opened{}, damage
+	}
+	opened := Opened{Created: true, Damage: damage}
+	s, err := create(path, func() (err error) {
+		opened.SetAside, err = linkAside(path, time.Now())
+		return err
+	})
+	if err != nil {
+		return nil, Opened{}, fmt.Errorf("%w, and cannot be replaced: %w", damage, err)
+	}
+	return s, opened, nil
+}
+
+// load returns the database in file and its revision, if all of it is sound.
+func load(file *os.File) (db *bolt.DB, revision uint64, err error) {
+	info, err := file.Stat()
+	if err != nil {
+		return nil, 0, err
+	}
+	if err := checkPages(file, info.Size()); err != nil {
+		return nil, 0, err
+	}
+	if db, err = openBolt(file); err != nil {
+		return nil, 0, err
+	}
+	err = db.View(func(tx *bolt.Tx) (err error) {
+		defer catchFaults(&err)()
+		t, err := openTable(tx)
+		if err != nil {
+			return err
+		}
+		revision = t.revision
+		return t.verify()
+	})
+	if err != nil {
+		// bbolt unlocks on Close, and a damaged file must stay locked until it is replaced.
+		if err := errors.Join(db.Close(), lock(file)); err != nil {
+			return nil, 0, err
+		}
+		return nil, 0, err
+	}
+	return db, revision, nil
+}
+
+// create builds an empty store beside path, calls beforeRename, and moves the
+// store into place, so that a crash never leaves half a store at path.
+func create(path string, beforeRename func() error) (_ *Store, err error) {
+	draft := path + ".new"
+	file, err := openLocked(draft, os.O_CREATE)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close() //nolint:errcheck // bbolt syncs through its own descriptor.
+
+	var db *bolt.DB
+	defer func() {
+		if err != nil {
+			_ = os.Remove(draft)
+			if db != nil {
+				_ = db.Close()
+			}
+		}
+	}()
+	if err := file.Truncate(0); err != nil {
+		return nil, err
+	}
+	if db, err = openBolt(file); err != nil {
+		return nil, err
+	}
+	if err := db.Update(createTable); err != nil {
+		return nil, err
+	}
+	if err := beforeRename(); err != nil {
+		return nil, err
+	}
+	if err := os.Rename(draft, path); err != nil {
+		return nil, err
+	}
+	if err := syncDir(filepath.Dir(path)); err != nil {
+		return nil, err
+	}
+	return newStore(db, path, emptyRevision), nil
+}
+
+// openBolt gives bbolt a duplicate of the descriptor, which shares its lock.
+func openBolt(file *os.File) (db *bolt.DB, err error) {
+	defer catchFaults(&err)()
+	db, err = bolt.Open(file.Name(), fileMode, &bolt.Options{
+		OpenFile:     func(string, int, os.FileMode) (*os.File, error) { return duplicate(file) },
+		NoStatistics: true,
+		// Otherwise Open writes a free list into a file that has none, which
+		// could be a newer version's.
+		NoFreelistSync: true,
+	})
+	if err != nil {
+		return nil, err
+	}
+	db.NoFreelistSync = false
+	return db, nil
+}
+
+func duplicate(file *os.File) (*os.File, error) {
+	fd, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return nil, os.NewSyscallError("fcntl", err)
+	}
+	return os.NewFile(uintptr(fd), file.Name()), nil
+}
+
+func openLocked(path string, flag int) (*os.File, error) {
+	file, err := os.OpenFile(path, os.O_RDWR|flag, fileMode)
+	if err != nil {
+		return nil, err
+	}
+	if err := lock(file); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
+}
+
+// lock also checks that the lock's last holder did not replace the file.
+func lock(file *os.File) error {
+	err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+	if errors.Is(err, unix.EWOULDBLOCK) {
+		return errInUse
+	}
+	if err != nil {
+		return os.NewSyscallError("flock", err)
+	}
+	locked, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	if !locked.Mode().IsRegular() {
+		return errors.New("it is not a regular file")
+	}
+	named, err := os.Stat(file.Name())
+	if err != nil {
+		return err
+	}
+	if !os.SameFile(locked, named) {
+		return errInUse
+	}
+	return nil
+}
+
+// requireAbsent keeps a new store from replacing one that another process
+// has just made, or a link to a disk that is not mounted.
+func requireAbsent(path string) error {
+	info, err := os.Lstat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return err
+	case info.Mode()&fs.ModeSymlink != 0:
+		return errors.New("it is a link to a file that does not exist")
+	default:
+		return errInUse
+	}
+}
+
+// linkAside gives the file a second name that no earlier damaged file has.
+func linkAside(path string, now time.Time) (string, error) {
+	base := path + ".damaged-" + now.UTC().Format("20060102T150405Z")
+	aside := base
+	for n := 2; ; n++ {
+		if err := os.Link(path, aside); !errors.Is(err, fs.ErrExist) {
+			return aside, err
+		}
+		aside = fmt.Sprintf("%s-%d", base, n)
+	}
+}
+
+func syncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}

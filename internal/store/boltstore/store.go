@@ -1,0 +1,147 @@
+// Package boltstore keeps a [store.Store] in one bbolt file, for a machine
+// that is not part of a fleet.
+package boltstore
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"sync"
+
+	bolt "go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+
+	"holdfast/internal/store"
+)
+
+// Store is an open file. One goroutine does all the writing.
+type Store struct {
+	db      *bolt.DB
+	path    string
+	history *history
+
+	// committing keeps readers from starting during a commit: bbolt would
+	// show them its changes before they are durable.
+	committing sync.RWMutex
+
+	requests   chan *request
+	closing    chan struct{}
+	writerDone chan struct{}
+	closeOnce  sync.Once
+	closeErr   error
+}
+
+var _ store.Store = (*Store)(nil)
+
+func newStore(db *bolt.DB, path string, revision uint64) *Store {
+	s := &Store{
+		db:         db,
+		path:       path,
+		history:    newHistory(revision),
+		requests:   make(chan *request),
+		closing:    make(chan struct{}),
+		writerDone: make(chan struct{}),
+	}
+	go s.writeUntilClosed()
+	return s
+}
+
+// Snapshot implements [store.Store].
+func (s *Store) Snapshot(ctx context.Context, prefix string) ([]store.Entry, uint64, error) {
+	if err := s.usable(ctx); err != nil {
+		return nil, 0, err
+	}
+	s.committing.RLock()
+	tx, err := s.db.Begin(false)
+	s.committing.RUnlock()
+	if errors.Is(err, bolterrors.ErrDatabaseNotOpen) {
+		return nil, 0, store.ErrClosed
+	}
+	if err != nil {
+		return nil, 0, fmt.Errorf("cannot read %s: %w", s.path, err)
+	}
+	defer tx.Rollback() //nolint:errcheck // It only releases a reader.
+
+	entries, revision, err := readPrefix(tx, []byte(prefix))
+	if err != nil {
+		return nil, 0, fmt.Errorf("cannot read %s: %w", s.path, err)
+	}
+	return entries, revision, nil
+}
+
+func readPrefix(tx *bolt.Tx, prefix []byte) (entries []store.Entry, revision uint64, err error) {
+	defer catchFaults(&err)()
+	t, err := openTable(tx)
+	if err != nil {
+		return nil, 0, err
+	}
+	c := t.entries.Cursor()
+	for key, record := c.Seek(prefix); key != nil && bytes.HasPrefix(key, prefix); key, record = c.Next() {
+		entry, err := decodeEntry(key, record)
+		if err != nil {
+			return nil, 0, err
+		}
+		entry.Value = cloneValue(entry.Value)
+		entries = append(entries, entry)
+	}
+	return entries, t.revision, nil
+}
+
+// Watch implements [store.Store]. The history is in memory, so it starts at
+// the revision that the file had when it was opened.
+func (s *Store) Watch(ctx context.Context, prefix string, after uint64) iter.Seq2[store.Commit, error] {
+	return func(yield func(store.Commit, error) bool) {
+		seen := max(after, emptyRevision)
+		for {
+			commit, err := s.awaitCommit(ctx, seen)
+			if err != nil {
+				yield(store.Commit{}, err)
+				return
+			}
+			seen = commit.Revision
+			if part := copyUnder(commit, prefix); len(part.Changes) > 0 && !yield(part, nil) {
+				return
+			}
+		}
+	}
+}
+
+func (s *Store) awaitCommit(ctx context.Context, after uint64) (store.Commit, error) {
+	for {
+		if err := s.usable(ctx); err != nil {
+			return store.Commit{}, err
+		}
+		commit, wait, err := s.history.next(after)
+		if wait == nil {
+			return commit, err
+		}
+		select {
+		case <-wait:
+		case <-s.closing:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// Close implements [store.Store]. It lets a commit in progress finish.
+func (s *Store) Close() error {
+	s.closeOnce.Do(func() {
+		close(s.closing)
+		<-s.writerDone
+		if err := s.db.Close(); err != nil {
+			s.closeErr = fmt.Errorf("cannot close %s: %w", s.path, err)
+		}
+	})
+	return s.closeErr
+}
+
+func (s *Store) usable(ctx context.Context) error {
+	select {
+	case <-s.closing:
+		return store.ErrClosed
+	default:
+		return ctx.Err()
+	}
+}
