@@ -1,0 +1,9 @@
+# Runs inside a virtual machine's root file system, after setup.sh.
+
+# The hardware never varies, so four modules stand in for udev and a full
+# initramfs, which take most of an emulated boot.
+kernel=$(ls /lib/modules)
+mktirfs -o /boot/initrd -m no -M no --include-modules=virtio_pci,virtio_blk,virtio_console,ext4 "$kernel"
+cp "/boot/vmlinuz-$kernel" /boot/kernel
+
+ln -s ../testbed-commands.service /etc/systemd/system/sysinit.target.wants/
