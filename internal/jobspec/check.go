@@ -1,0 +1,146 @@
+package jobspec
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+)
+
+// Check returns everything that is wrong with the file's job or that holdfast does not honour,
+// in the order of the lines.
+func (f *File) Check() Problems { return f.check(gaps) }
+
+// Check is File.Check for a job that came without a file. The job may be normalized or not, and
+// is not changed.
+func Check(job *api.Job) Problems { return (&File{Job: job}).Check() }
+
+func (f *File) check(unsupported []gap) Problems {
+	c := checker{file: f.name, problems: slices.Clone(f.problems)}
+	root := place{}.enter(f.origin)
+	if job := c.normalizedCopy(f.Job, root); job != nil {
+		c.checkJob(job, placeOf(job, root))
+		c.checkSupport(job, root, unsupported)
+	}
+	slices.SortStableFunc(c.problems, func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
+	return c.problems.distinct()
+}
+
+// checker collects the problems of one job. Its rules see the job normalized, with inherited
+// policies merged and no nil element.
+type checker struct {
+	file     string
+	problems Problems
+}
+
+// normalizedCopy returns nil for a job that is too broken for the rules.
+func (c *checker) normalizedCopy(job *api.Job, at place) *api.Job {
+	if job == nil {
+		c.refuse(at, "there is no job; send one")
+		return nil
+	}
+	// Normalize would drop null elements, and the lines of those that follow would be wrong.
+	intact := true
+	walkFields(reflect.ValueOf(job), at, func(name string, value reflect.Value, at place) bool {
+		if value.Kind() == reflect.Slice || value.Kind() == reflect.Map {
+			for _, element := range value.Seq2() {
+				if isNilPointer(element) {
+					c.refuse(at, "%s holds a null; remove it", name)
+					intact = false
+				}
+			}
+		}
+		return true
+	})
+	if !intact {
+		return nil
+	}
+	clone, err := copyViaJSON(job)
+	if err != nil {
+		c.refuse(placeOf(job, at), "cannot encode the job: %v", err)
+		return nil
+	}
+	Normalize(clone)
+	return clone
+}
+
+func (c *checker) checkSupport(job *api.Job, root place, unsupported []gap) {
+	byField := map[string][]gap{}
+	for _, g := range unsupported {
+		for field := range strings.FieldsSeq(g.fields) {
+			byField[field] = append(byField[field], g)
+		}
+	}
+	walkFields(reflect.ValueOf(job), root, func(name string, value reflect.Value, at place) bool {
+		refused := false
+		for _, g := range byField[name] {
+			if isSet(value) && (g.when == nil || g.when(job, value.Interface())) {
+				c.report(g.severity, at, g.message)
+				refused = refused || g.severity == Error
+			}
+		}
+		return !refused
+	})
+}
+
+// isSet reports whether a field asks for something. A block does, even if it is empty.
+func isSet(v reflect.Value) bool {
+	if v.Kind() == reflect.Pointer && !v.IsNil() && v.Elem().Kind() != reflect.Struct {
+		v = v.Elem()
+	}
+	return !v.IsZero()
+}
+
+func (c *checker) report(severity Severity, at place, message string) {
+	c.problems = append(c.problems, Problem{Severity: severity, Path: at.path, File: c.file, Line: at.line, Message: message})
+}
+
+func (c *checker) refuse(at place, format string, args ...any) {
+	c.report(Error, at, fmt.Sprintf(format, args...))
+}
+
+func (c *checker) warn(at place, format string, args ...any) {
+	c.report(Warning, at, fmt.Sprintf(format, args...))
+}
+
+func (c *checker) oneOf(at place, what, value string, allowed ...string) bool {
+	if slices.Contains(allowed, value) {
+		return true
+	}
+	quoted := make([]string, len(allowed))
+	for i, name := range allowed {
+		quoted[i] = strconv.Quote(name)
+	}
+	c.refuse(at, "unknown %s %q; %s", what, value, suggest(value, allowed, "use one of "+strings.Join(quoted, ", ")))
+	return false
+}
+
+func (c *checker) between(at place, what string, value, low, high int) {
+	if value < low || value > high {
+		c.refuse(at, "%s is %d; it must be from %d to %d", what, value, low, high)
+	}
+}
+
+func (c *checker) atLeast(at place, what string, value, low int) {
+	if value < low {
+		c.refuse(at, "%s is %d; it must be at least %d", what, value, low)
+	}
+}
+
+func (c *checker) lasts(at place, what string, value, shortest time.Duration) bool {
+	switch {
+	case value < shortest:
+		c.refuse(at, "%s is %v; it must be at least %v", what, value, shortest)
+	case value > 0 && value < time.Millisecond:
+		c.warn(at, `%s is only %v, as a bare number counts nanoseconds; in HCL, write a unit, as in "%ds"`, what, value, int64(value))
+	}
+	return value >= shortest
+}
+
+// leftForRunTime reports whether text cannot be judged until the node fills in its references.
+func leftForRunTime(text string) bool { return strings.Contains(text, "${") }

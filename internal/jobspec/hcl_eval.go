@@ -1,0 +1,137 @@
+package jobspec
+
+import (
+	"bytes"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+)
+
+// eval returns the value of an expression, or records why it has none.
+func (d *decoder) eval(expr hclsyntax.Expression, scope *hcl.EvalContext) (cty.Value, bool) {
+	if d.overLimit {
+		return cty.NilVal, false
+	}
+	d.leaveForRunTime(expr, scope)
+	value, diags := expr.Value(scope)
+	if !d.accept(diags) || d.overLimit {
+		return cty.NilVal, false
+	}
+	if d.chargeSize(value); d.size > MaxExpandedSize {
+		d.exceed(expr.Range(), "the job's values come to more than %d bytes; generate less", MaxExpandedSize)
+		return cty.NilVal, false
+	}
+	if !value.IsWhollyKnown() {
+		d.fail(expr.Range(), "this expression has no definite value; simplify it")
+		return cty.NilVal, false
+	}
+	return value, true
+}
+
+func (d *decoder) chargeSize(value cty.Value) {
+	const overhead = 16
+	d.size += overhead
+	switch {
+	case value.IsNull() || !value.IsKnown():
+	case value.Type() == cty.String:
+		d.size += len(value.AsString())
+	case value.CanIterateElements():
+		for it := value.ElementIterator(); d.size <= MaxExpandedSize && it.Next(); {
+			_, element := it.Element()
+			d.chargeSize(element)
+		}
+	}
+}
+
+// leaveForRunTime makes each reference to something that the file does not define, such as
+// ${attr.kernel.name}, evaluate to its own text. The reference is renamed to that text, which no
+// identifier can collide with.
+func (d *decoder) leaveForRunTime(expr hclsyntax.Expression, scope *hcl.EvalContext) {
+	undefined := map[hcl.Range]bool{}
+	for _, reference := range expr.Variables() {
+		if scope != nil && !defines(scope, reference.RootName()) {
+			undefined[reference.SourceRange()] = true
+		}
+	}
+	if len(undefined) == 0 {
+		return
+	}
+	visit(expr, func(node hclsyntax.Node) {
+		switch e := node.(type) {
+		case *hclsyntax.ObjectConsKeyExpr:
+			// An unquoted key with dots is a fault that HCL explains.
+			if key, ok := e.Wrapped.(*hclsyntax.ScopeTraversalExpr); ok {
+				delete(undefined, key.Traversal.SourceRange())
+			}
+		case *hclsyntax.ScopeTraversalExpr:
+			if at := e.Traversal.SourceRange(); undefined[at] {
+				text := d.interpolationText(at)
+				d.root.Variables[text] = cty.StringVal(text)
+				e.Traversal = hcl.Traversal{hcl.TraverseRoot{Name: text, SrcRange: at}}
+			}
+		}
+	})
+}
+
+// interpolationText returns a reference as ${…}, with any spaces that the file has inside the braces.
+func (d *decoder) interpolationText(at hcl.Range) string {
+	before := bytes.TrimRight(d.src[:at.Start.Byte], " ")
+	after := bytes.TrimLeft(d.src[at.End.Byte:], " ")
+	inner := at.SliceBytes(d.src)
+	if bytes.HasSuffix(before, []byte("${")) && bytes.HasPrefix(after, []byte("}")) {
+		inner = d.src[len(before) : len(d.src)-len(after)]
+	}
+	return "${" + string(inner) + "}"
+}
+
+func defines(scope *hcl.EvalContext, name string) bool {
+	for ; scope != nil; scope = scope.Parent() {
+		if _, ok := scope.Variables[name]; ok {
+			return true
+		}
+	}
+	return false
+}
+
+func visit(root hclsyntax.Node, f func(hclsyntax.Node)) {
+	_ = hclsyntax.VisitAll(root, func(node hclsyntax.Node) hcl.Diagnostics {
+		f(node)
+		return nil
+	})
+}
+
+// meterLoops makes every for expression count towards MaxIterations.
+func (d *decoder) meterLoops(root hclsyntax.Node) {
+	var loops []*hclsyntax.ForExpr
+	visit(root, func(node hclsyntax.Node) {
+		if loop, ok := node.(*hclsyntax.ForExpr); ok {
+			loops = append(loops, loop)
+		}
+	})
+	for _, loop := range loops {
+		loop.CollExpr = meteredCollection{&hclsyntax.ParenthesesExpr{Expression: loop.CollExpr, SrcRange: loop.CollExpr.Range()}, d}
+	}
+}
+
+// meteredCollection embeds parentheses so that walks of the syntax tree still reach the collection.
+type meteredCollection struct {
+	*hclsyntax.ParenthesesExpr
+	decoder *decoder
+}
+
+func (m meteredCollection) Value(scope *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
+	d := m.decoder
+	if d.overLimit {
+		return cty.EmptyTupleVal, nil
+	}
+	value, diags := m.Expression.Value(scope)
+	if value.IsKnown() && !value.IsNull() && value.CanIterateElements() {
+		d.iterations += value.LengthInt()
+	}
+	if d.iterations > MaxIterations {
+		d.exceed(m.SrcRange, "for expressions take more than %d turns; loop over less", MaxIterations)
+		return cty.EmptyTupleVal, nil
+	}
+	return value, diags
+}

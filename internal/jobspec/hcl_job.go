@@ -1,0 +1,215 @@
+package jobspec
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+)
+
+// decodeBlock fills target from a block, with the shorthands that Nomad's language has beyond the
+// API's struct tags, and the few defaults that Nomad's own parser sets.
+func (d *decoder) decodeBlock(b block, target any) *origin {
+	switch t := target.(type) {
+	case *api.Job:
+		return d.decodeJob(b, t)
+	case *api.TaskGroup:
+		return d.decodeGroup(b, t)
+	case *api.Task:
+		return d.decodeTask(b, t)
+	case *api.Constraint:
+		return d.decodeConstraint(b, t)
+	case *api.Affinity:
+		return d.decodeAffinity(b, t)
+	case *api.NetworkResource:
+		return d.decodeNetwork(b, t)
+	case *api.ScalingPolicy:
+		return d.decodeScaling(b, t)
+	}
+
+	at := d.decodeFields(b, target)
+	switch t := target.(type) {
+	case *api.PeriodicConfig:
+		if t.Spec != nil || t.Specs != nil {
+			t.SpecType = new(api.PeriodicSpecCron)
+		}
+	case *api.Vault:
+		setDefault(&t.Env, true)
+		setDefault(&t.DisableFile, false)
+		setDefault(&t.ChangeMode, "restart")
+	case *api.Template:
+		setDefault(&t.ChangeMode, "restart")
+		setDefault(&t.Perms, "0644")
+		setDefault(&t.Splay, 5*time.Second)
+		setDefault(&t.ErrMissingKey, false)
+	case *api.ChangeScript:
+		t.Canonicalize()
+	}
+	return at
+}
+
+// taskDefaults are the blocks of a job or group that stand for a copy in each of its tasks.
+type taskDefaults struct {
+	Vault   *api.Vault    `hcl:"vault,block"`
+	Secrets []*api.Secret `hcl:"secret,block"`
+}
+
+func (defaults taskDefaults) apply(from *origin, group *api.TaskGroup, groupAt *origin) {
+	for i, task := range group.Tasks {
+		at := groupAt.field("Tasks").items[i]
+		if task.Vault == nil && defaults.Vault != nil {
+			task.Vault = new(*defaults.Vault)
+			at.set("Vault", from.field("Vault"))
+		}
+		for j, secret := range defaults.Secrets {
+			task.Secrets = append(task.Secrets, new(*secret))
+			at.appendItem("Secrets", from.field("Secrets").items[j])
+		}
+	}
+}
+
+func (d *decoder) decodeJob(b block, job *api.Job) *origin {
+	var defaults taskDefaults
+	var extra struct {
+		Label string      `hcl:",label"`
+		Tasks []*api.Task `hcl:"task,block"`
+	}
+	at := d.decodeFields(b, job, &extra, &defaults)
+	setDefault(&job.ID, extra.Label)
+	setDefault(&job.Name, extra.Label)
+
+	// A task directly under the job gets a group of its own, ahead of the others.
+	groups, origins := job.TaskGroups, at.field("TaskGroups").list()
+	job.TaskGroups = nil
+	at.set("TaskGroups", nil)
+	for i, task := range extra.Tasks {
+		taskAt := at.field("Tasks").items[i]
+		groupAt := &origin{line: taskAt.line}
+		groupAt.appendItem("Tasks", taskAt)
+		job.TaskGroups = append(job.TaskGroups, &api.TaskGroup{Name: new(task.Name), Tasks: []*api.Task{task}})
+		at.appendItem("TaskGroups", groupAt)
+	}
+	job.TaskGroups = append(job.TaskGroups, groups...)
+	for _, groupAt := range origins {
+		at.appendItem("TaskGroups", groupAt)
+	}
+
+	for i, group := range job.TaskGroups {
+		defaults.apply(at, group, at.field("TaskGroups").items[i])
+	}
+	return at
+}
+
+func (d *decoder) decodeGroup(b block, group *api.TaskGroup) *origin {
+	var defaults taskDefaults
+	at := d.decodeFields(b, group, &defaults)
+	defaults.apply(at, group, at)
+	return at
+}
+
+func (d *decoder) decodeTask(b block, task *api.Task) *origin {
+	at := d.decodeFields(b, task)
+	isDefault := func(identity *api.WorkloadIdentity) bool { return identity.Name == "" || identity.Name == "default" }
+	if i := slices.IndexFunc(task.Identities, isDefault); i >= 0 {
+		origins := at.field("Identities")
+		task.Identity = task.Identities[i]
+		at.set("Identity", origins.items[i])
+		task.Identities = slices.Delete(task.Identities, i, i+1)
+		origins.items = slices.Delete(origins.items, i, i+1)
+	}
+	return at
+}
+
+// comparisonShorthands are operators written as keys, as in `version = ">= 1.2"`.
+type comparisonShorthands struct {
+	Version        *string `hcl:"version,optional"`
+	Semver         *string `hcl:"semver,optional"`
+	Regexp         *string `hcl:"regexp,optional"`
+	SetContains    *string `hcl:"set_contains,optional"`
+	SetContainsAll *string `hcl:"set_contains_all,optional"`
+	SetContainsAny *string `hcl:"set_contains_any,optional"`
+}
+
+// comparison is one operator that a block gives, with its value.
+type comparison struct{ operator, value string }
+
+func (s comparisonShorthands) given() []comparison {
+	var given []comparison
+	for operator, value := range map[string]*string{
+		api.ConstraintVersion: s.Version, api.ConstraintSemver: s.Semver, api.ConstraintRegex: s.Regexp,
+		api.ConstraintSetContains: s.SetContains, api.ConstraintSetContainsAll: s.SetContainsAll,
+		api.ConstraintSetContainsAny: s.SetContainsAny,
+	} {
+		if value != nil {
+			given = append(given, comparison{operator, *value})
+		}
+	}
+	return given
+}
+
+// chooseComparison returns the operator and value of a block, given in full or as one shorthand.
+func (d *decoder) chooseComparison(b block, full comparison, shorthands []comparison) (operator, value string) {
+	if len(shorthands) == 0 {
+		return cmp.Or(full.operator, "="), full.value
+	}
+	if len(shorthands) > 1 {
+		d.fail(b.at, "this %s has several operators; give each a block of its own", b.kind)
+	}
+	return shorthands[0].operator, shorthands[0].value
+}
+
+func (d *decoder) decodeConstraint(b block, c *api.Constraint) *origin {
+	var comparisons comparisonShorthands
+	var distinct struct {
+		Hosts    *bool   `hcl:"distinct_hosts,optional"`
+		Property *string `hcl:"distinct_property,optional"`
+	}
+	at := d.decodeFields(b, c, &comparisons, &distinct)
+	shorthands := comparisons.given()
+	if distinct.Hosts != nil {
+		shorthands = append(shorthands, comparison{api.ConstraintDistinctHosts, strconv.FormatBool(*distinct.Hosts)})
+	}
+	if distinct.Property != nil {
+		c.LTarget = *distinct.Property
+		shorthands = append(shorthands, comparison{api.ConstraintDistinctProperty, c.RTarget})
+	}
+	c.Operand, c.RTarget = d.chooseComparison(b, comparison{c.Operand, c.RTarget}, shorthands)
+	return at
+}
+
+func (d *decoder) decodeAffinity(b block, a *api.Affinity) *origin {
+	var comparisons comparisonShorthands
+	at := d.decodeFields(b, a, &comparisons)
+	a.Operand, a.RTarget = d.chooseComparison(b, comparison{a.Operand, a.RTarget}, comparisons.given())
+	return at
+}
+
+func (d *decoder) decodeNetwork(b block, network *api.NetworkResource) *origin {
+	at := d.decodeFields(b, network)
+	ports, origins := network.DynamicPorts, at.field("DynamicPorts").list()
+	network.DynamicPorts = nil
+	at.set("DynamicPorts", nil)
+	for i, port := range ports {
+		if port.Value != 0 {
+			network.ReservedPorts = append(network.ReservedPorts, port)
+			at.appendItem("ReservedPorts", origins[i])
+		} else {
+			network.DynamicPorts = append(network.DynamicPorts, port)
+			at.appendItem("DynamicPorts", origins[i])
+		}
+	}
+	return at
+}
+
+// decodeScaling reads a group's scaling block, or a task's, which is labelled with a resource.
+func (d *decoder) decodeScaling(b block, policy *api.ScalingPolicy) *origin {
+	kind := api.ScalingPolicyTypeHorizontal
+	if len(b.labels) == 1 {
+		kind, b.labels = "vertical_"+b.labels[0], nil
+	}
+	at := d.decodeFields(b, policy)
+	policy.Type = cmp.Or(policy.Type, kind)
+	return at
+}

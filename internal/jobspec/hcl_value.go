@@ -1,0 +1,136 @@
+package jobspec
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+	"github.com/zclconf/go-cty/cty/gocty"
+)
+
+// decodeAttribute evaluates an attribute into the variable that target points to.
+func (d *decoder) decodeAttribute(attr *hclsyntax.Attribute, scope *hcl.EvalContext, target any) bool {
+	value, ok := d.eval(attr.Expr, scope)
+	if !ok {
+		return false
+	}
+	err := assign(value, target)
+	if err != nil {
+		d.fail(attr.NameRange, "unsuitable value for %s: %v", attr.Name, err)
+	}
+	return err == nil
+}
+
+func assign(value cty.Value, target any) error {
+	switch target.(type) {
+	case *time.Duration, **time.Duration:
+		if value.Type() == cty.String && !value.IsNull() {
+			duration, err := time.ParseDuration(value.AsString())
+			if err != nil {
+				return fmt.Errorf(`%q is not a duration; write one such as "30s", "5m" or "1h30m"`, value.AsString())
+			}
+			value = cty.NumberIntVal(int64(duration))
+		}
+	}
+	want, err := gocty.ImpliedType(reflect.ValueOf(target).Elem().Interface())
+	if err != nil {
+		return err
+	}
+	if value, err = convert.Convert(value, want); err != nil {
+		return err
+	}
+	return gocty.FromCtyValue(value, target)
+}
+
+// decodeFreeForm reads a block with no schema into the shape that Nomad gives it, which is that
+// of HCL 1: a nested block is a list of maps, with one more level for each label.
+func (d *decoder) decodeFreeForm(b block) (map[string]any, *origin) {
+	values, at := d.freeFormBody(b)
+	for key, value := range values {
+		if object, ok := value.(map[string]any); ok {
+			values[key] = []any{object}
+		}
+	}
+	return values, at
+}
+
+func (d *decoder) freeFormBody(b block) (map[string]any, *origin) {
+	values, at := map[string]any{}, &origin{line: b.at.Start.Line}
+	for _, attr := range attributesInOrder(b.body) {
+		at.set(attr.Name, attributeOrigin(attr))
+		if value, ok := d.eval(attr.Expr, b.scope); ok {
+			var err error
+			if values[attr.Name], err = plainValue(value); err != nil {
+				d.fail(attr.NameRange, "unsuitable value for %s: %v", attr.Name, err)
+			}
+		}
+	}
+	for _, child := range d.children(b) {
+		if attr := b.body.Attributes[child.kind]; attr != nil {
+			d.fail(child.at, "%s is already given on line %d; merge the two", child.kind, attr.NameRange.Start.Line)
+			continue
+		}
+		nested, childAt := d.freeFormBody(child)
+		for _, label := range slices.Backward(child.labels) {
+			nested = map[string]any{label: []any{nested}}
+		}
+		siblings, _ := values[child.kind].([]any)
+		values[child.kind] = append(siblings, nested)
+		at.inherit(child.kind, childAt)
+	}
+	return values, at
+}
+
+// plainValue converts a value to the types that encoding/json decodes to.
+func plainValue(value cty.Value) (any, error) {
+	switch t := value.Type(); {
+	case value.IsNull():
+		return nil, nil
+	case t == cty.String:
+		return value.AsString(), nil
+	case t == cty.Bool:
+		return value.True(), nil
+	case t == cty.Number:
+		return plainNumber(value)
+	case t.IsObjectType() || t.IsMapType():
+		object := map[string]any{}
+		for key, element := range value.Elements() {
+			var err error
+			if object[key.AsString()], err = plainValue(element); err != nil {
+				return nil, err
+			}
+		}
+		return object, nil
+	case value.CanIterateElements():
+		list := make([]any, value.LengthInt())
+		for i, element := range value.AsValueSlice() {
+			var err error
+			if list[i], err = plainValue(element); err != nil {
+				return nil, err
+			}
+		}
+		return list, nil
+	default:
+		return nil, fmt.Errorf("a %s cannot be part of a job", t.FriendlyName())
+	}
+}
+
+func plainNumber(value cty.Value) (any, error) {
+	const largestExact = 1 << 53
+	number, _ := value.AsBigFloat().Float64()
+	switch {
+	case math.IsInf(number, 0):
+		return nil, errors.New("the number is too large; put it in quotes")
+	case math.Abs(number) >= largestExact:
+		// As a JSON number it would be rounded on its way to the task.
+		return value.AsBigFloat().Text('f', -1), nil
+	}
+	return number, nil
+}

@@ -1,0 +1,218 @@
+package jobspec
+
+import (
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/ext/typeexpr"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	hcljson "github.com/hashicorp/hcl/v2/json"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+)
+
+const variableEnvPrefix = "NOMAD_VAR_"
+
+// variable is an input variable. Without a declared type it has that of its default.
+type variable struct {
+	name        string
+	at          hcl.Range
+	valueType   cty.Type
+	value       cty.Value
+	isSet       bool
+	validations []*hclsyntax.Block
+}
+
+type variables map[string]*variable
+
+var variableSchema = &hcl.BodySchema{
+	Attributes: []hcl.AttributeSchema{{Name: "description"}, {Name: "default"}, {Name: "type"}},
+	Blocks:     []hcl.BlockHeaderSchema{{Type: "validation"}},
+}
+
+// defineVariables gives every declared variable its value, as var.NAME.
+func (d *decoder) defineVariables(blocks []*hclsyntax.Block, opts Options) {
+	vars := variables{}
+	for _, b := range blocks {
+		d.declare(vars, newBlock(b, nil))
+	}
+	for _, pair := range opts.Env {
+		key, text, _ := strings.Cut(pair, "=")
+		if name, ok := strings.CutPrefix(key, variableEnvPrefix); ok && vars[name] != nil {
+			d.setFromText(vars[name], text, key)
+		}
+	}
+	for _, path := range opts.VarFiles {
+		d.setFromFile(vars, path)
+	}
+	for _, pair := range opts.Vars {
+		name, text, ok := strings.Cut(pair, "=")
+		if !ok {
+			d.fail(hcl.Range{}, "-var %q has no value; write -var name=value", pair)
+		} else if v := d.declared(vars, name, hcl.Range{Filename: "-var " + name}); v != nil {
+			d.setFromText(v, text, "-var "+name)
+		}
+	}
+	if d.problems != nil {
+		return
+	}
+
+	names := slices.Sorted(maps.Keys(vars))
+	values := map[string]cty.Value{}
+	for _, name := range names {
+		if values[name] = vars[name].value; !vars[name].isSet {
+			d.fail(vars[name].at, "unset variable %q; give it a default, or pass -var %[1]s=VALUE", name)
+		}
+	}
+	if d.problems != nil {
+		return
+	}
+	d.root.Variables["var"] = cty.ObjectVal(values)
+	for _, name := range names {
+		d.validateVariable(vars[name])
+	}
+}
+
+func (d *decoder) declare(vars variables, b block) {
+	add := func(name string, at hcl.Range) *variable {
+		if earlier := vars[name]; earlier != nil {
+			d.fail(at, "variable %q is already declared on line %d; keep one", name, earlier.at.Start.Line)
+		}
+		vars[name] = &variable{name: name, at: at, valueType: cty.DynamicPseudoType}
+		return vars[name]
+	}
+	if b.kind == "variables" {
+		d.hasLabels(b, 0)
+		for _, attr := range d.plainAttributes(b) {
+			d.setFromDefault(add(attr.Name, attr.NameRange), attr, true)
+		}
+		return
+	}
+
+	if _, diags := b.body.Content(variableSchema); !d.accept(diags) || !d.hasLabels(b, 1) {
+		return
+	}
+	v := add(b.labels[0], b.at)
+	v.validations = b.body.Blocks
+	declaredType := b.body.Attributes["type"]
+	if declaredType != nil {
+		var diags hcl.Diagnostics
+		v.valueType, diags = typeexpr.TypeConstraint(declaredType.Expr)
+		d.accept(diags)
+	}
+	if attr := b.body.Attributes["default"]; attr != nil {
+		d.setFromDefault(v, attr, declaredType == nil)
+	}
+}
+
+func (d *decoder) setFromDefault(v *variable, attr *hclsyntax.Attribute, inferType bool) {
+	if value, ok := d.eval(attr.Expr, nil); ok {
+		if inferType {
+			v.valueType = value.Type()
+		}
+		d.setVariable(v, value, attr.NameRange)
+	}
+}
+
+func (d *decoder) setVariable(v *variable, value cty.Value, at hcl.Range) {
+	converted, err := convert.Convert(value, v.valueType)
+	if err != nil {
+		d.fail(at, "unsuitable value for variable %q, of type %s: %v", v.name, typeexpr.TypeString(v.valueType), err)
+		return
+	}
+	v.value, v.isSet = converted, true
+}
+
+// setFromText takes text as it stands for a simple variable, and as HCL for a collection.
+func (d *decoder) setFromText(v *variable, text, source string) {
+	at := hcl.Range{Filename: source}
+	if v.valueType.IsPrimitiveType() || v.valueType == cty.DynamicPseudoType {
+		d.setVariable(v, cty.StringVal(text), at)
+		return
+	}
+	if !d.withinNestingLimits(source, []byte(text)) {
+		return
+	}
+	expr, diags := hclsyntax.ParseExpression([]byte(text), source, hcl.InitialPos)
+	if !d.accept(diags) {
+		return
+	}
+	d.meterLoops(expr)
+	if value, ok := d.eval(expr, nil); ok {
+		d.setVariable(v, value, at)
+	}
+}
+
+func (d *decoder) setFromFile(vars variables, path string) {
+	src, err := readUpToLimit(path)
+	if err == nil {
+		src, err = cleanText(path, src)
+	}
+	if err != nil {
+		d.fail(hcl.Range{}, "cannot read the variable file: %v", err)
+		return
+	}
+	body := d.parseVariableFile(path, src)
+	if body == nil {
+		return
+	}
+	attrs, diags := body.JustAttributes()
+	d.accept(diags)
+	for _, name := range slices.Sorted(maps.Keys(attrs)) {
+		attr := attrs[name]
+		value, diags := attr.Expr.Value(nil)
+		if v := d.declared(vars, name, attr.NameRange); d.accept(diags) && v != nil {
+			d.setVariable(v, value, attr.NameRange)
+		}
+	}
+}
+
+// parseVariableFile returns nil if the text is not valid.
+func (d *decoder) parseVariableFile(path string, src []byte) hcl.Body {
+	if !strings.HasSuffix(path, ".json") {
+		if body := d.parseBody(path, src); body != nil {
+			return body
+		}
+	} else if d.withinNestingLimits(path, src) {
+		if file, diags := hcljson.Parse(src, path); d.accept(diags) {
+			return file.Body
+		}
+	}
+	return nil
+}
+
+// readUpToLimit reads at most one byte more than MaxFileSize, so that the caller can tell.
+func readUpToLimit(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	return io.ReadAll(io.LimitReader(file, MaxFileSize+1))
+}
+
+func (d *decoder) declared(vars variables, name string, at hcl.Range) *variable {
+	if vars[name] == nil {
+		d.fail(at, "the job declares no variable %q; %s", name,
+			suggest(name, slices.Sorted(maps.Keys(vars)), "add a variable block for it, or leave it out"))
+	}
+	return vars[name]
+}
+
+func (d *decoder) validateVariable(v *variable) {
+	for _, b := range v.validations {
+		var rule struct {
+			Condition bool   `hcl:"condition"`
+			Message   string `hcl:"error_message"`
+		}
+		before := len(d.problems)
+		d.decodeFields(newBlock(b, d.root), &rule)
+		if !rule.Condition && len(d.problems) == before {
+			d.fail(b.TypeRange, "invalid value for variable %q: %s", v.name, rule.Message)
+		}
+	}
+}

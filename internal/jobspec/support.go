@@ -1,0 +1,195 @@
+package jobspec
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/nomad/api"
+)
+
+// A gap is a feature of Nomad's jobs that holdfast does not honour. It is an Error where the job
+// would run wrongly without the feature, and a Warning where it would not.
+type gap struct {
+	severity Severity
+	// fields are the API's fields that ask for the feature, separated by spaces.
+	fields string
+	// when narrows the row to some values of a field that is set. Nil means any.
+	when    condition
+	message string
+}
+
+// A condition sees a field of the normalized job, so it must let Nomad's defaults pass.
+type condition func(job *api.Job, value any) bool
+
+// gaps lists every feature that is missing. Building one means deleting its row.
+var gaps = []gap{
+	// The life of a job on one node.
+	{Error, "Task.Lifecycle", nil,
+		"lifecycle is not supported, so the tasks would all start at once; run the steps from one task's script"},
+	{Error, "Task.Leader", nil,
+		"leader is not supported, so the other tasks would outlive this one; remove it"},
+	{Warning, "Task.ShutdownDelay TaskGroup.ShutdownDelay", nil,
+		"shutdown_delay is ignored: the kill signal is sent at once; let the task wait before it exits"},
+	{Warning, "TaskGroup.ReschedulePolicy", customReschedule,
+		"reschedule is ignored: a group that has used up its restarts stays failed; allow for more in restart"},
+	{Error, "Job.Type", equals(api.JobTypeSystem),
+		`system jobs are not supported; use type = "service", which is the same on one node`},
+	{Error, "Job.Type", equals(api.JobTypeSysbatch),
+		`sysbatch jobs are not supported; use type = "batch", which is the same on one node`},
+	{Error, "Job.Periodic", nil,
+		"periodic is not supported, so the job would run once, now; remove it, and submit the job from a systemd timer"},
+	{Error, "Job.ParameterizedJob", nil,
+		"parameterized is not supported, so the job would run once, now; remove it, and pass values with -var"},
+	{Error, "NetworkResource.DynamicPorts NetworkResource.ReservedPorts", nil,
+		"ports are not supported, so NOMAD_PORT_* would be unset; remove them, and give the task a fixed port in env"},
+	{Warning, "Task.Resources", when(customLimits),
+		"cpu, cores, memory and memory_max are not enforced: the task can use more; remove them if it needs no limit"},
+	{Warning, "Service.Checks Service.CheckRestart", nil,
+		"checks are not run, and check_restart restarts nothing; have the task exit when it is unhealthy"},
+	{Warning, "TaskGroup.Update", when(func(u *api.UpdateStrategy) bool { return !u.Empty() && !equal(u, api.DefaultUpdateStrategy()) }),
+		"update is ignored: a changed job replaces all its tasks at once; remove it"},
+
+	// A task's files.
+	{Error, "Task.Templates", nil,
+		"template is not supported; put the file on the node, or set the values in env"},
+	{Error, "Task.Artifacts", nil,
+		"artifact is not supported; install the files on the node"},
+	{Error, "Task.DispatchPayload", nil,
+		"dispatch_payload is not supported; pass the data in meta or env"},
+	{Error, "TaskGroup.Volumes Task.VolumeMounts", nil,
+		`volumes are not supported; use the host's path directly, with driver = "raw_exec"`},
+	{Error, "Task.CSIPluginConfig", nil,
+		"csi_plugin is not supported; mount the storage on the node"},
+	{Error, "EphemeralDisk.Sticky EphemeralDisk.Migrate", nil,
+		"a sticky or migrating ephemeral_disk is not supported, so a replacement would lose the data; keep it in a folder of the host"},
+	{Warning, "EphemeralDisk.SizeMB", when(func(mb *int) bool { return *mb != *api.DefaultEphemeralDisk().SizeMB }),
+		"ephemeral_disk size is ignored: no space is set aside; remove it"},
+	{Warning, "Resources.SecretsMB", nil,
+		"resources.secrets is ignored: the secrets folder has its standard size; remove it"},
+	{Warning, "LogConfig.Enabled", nil,
+		"logs.enabled is obsolete and ignored; use disabled"},
+
+	// Secrets and identity.
+	{Error, "Task.Vault Job.VaultNamespace", nil,
+		"vault is not supported, so the task would get no token; have it read its secrets from a file on the node"},
+	{Error, "Task.Secrets", nil,
+		"secret is not supported; have the task read its secrets from a file on the node"},
+	{Error, "Task.Identity", when(func(id *api.WorkloadIdentity) bool { return id.Env || id.File }), noIdentity},
+	{Error, "Task.Identities Service.Identity", nil, noIdentity},
+
+	// Networks and discovery.
+	{Warning, "TaskGroup.Services Task.Services", nil,
+		"the service is not registered in any catalogue, so nothing can look it up; give its clients the node's address"},
+	{Warning, "TaskGroup.Consul Task.Consul", when(customConsul), noConsul},
+	{Warning, "Job.ConsulNamespace", nil, noConsul},
+	{Error, "Service.Connect Task.Kind", nil,
+		"Consul's service mesh is not supported; remove connect, and have the tasks talk to each other directly"},
+	{Warning, "ServiceCheck.Type", when(func(kind string) bool { return strings.EqualFold(kind, "grpc") }),
+		"grpc checks are not run; use a tcp or script check"},
+	{Error, "NetworkResource.Mode", equals("bridge"),
+		"bridge networks are not supported; remove mode, so that the tasks use the host's network"},
+	{Error, "NetworkResource.Mode", equals("none"),
+		`network mode "none" is not supported, so the tasks would not be cut off; remove mode if they may use the host's network`},
+	{Error, "NetworkResource.Mode", when(func(mode string) bool { return strings.HasPrefix(mode, "cni/") }), noCNI},
+	{Error, "NetworkResource.CNI", nil, noCNI},
+	{Error, "NetworkResource.DNS", nil,
+		"dns is not supported, so the tasks would use the host's resolver; remove it, and set up the node's"},
+	{Error, "NetworkResource.Hostname", nil,
+		"a network's hostname is not supported, so the tasks would see the host's; remove it"},
+	{Error, "Port.HostNetwork", when(func(name string) bool { return name != "default" }),
+		"host_network is not supported, so the port could be on the wrong address; remove it, and set the agent's network_interface"},
+	{Warning, "NetworkResource.MBits NetworkResource.Device NetworkResource.CIDR NetworkResource.IP", nil,
+		"a network's mbits, device, cidr and ip are obsolete and ignored; remove them"},
+
+	// Hardware.
+	{Error, "Resources.Devices", nil,
+		`device is not supported; open the device directly, with driver = "raw_exec"`},
+	{Warning, "Resources.NUMA", when(func(numa *api.NUMAResource) bool { return numa.Affinity != "none" }),
+		"numa is ignored; start the command through numactl"},
+	{Warning, "Resources.DiskMB Resources.IOPS", nil,
+		"resources.disk and resources.iops are obsolete and ignored; remove them"},
+
+	// Several nodes.
+	{Warning, "Job.Affinities TaskGroup.Affinities Task.Affinities", nil,
+		"affinity is ignored, as there is one node to choose from; use a constraint for a hard rule"},
+	{Warning, "Job.Spreads TaskGroup.Spreads", nil,
+		"spread is ignored, as there is one node to spread over; remove it"},
+	{Warning, "TaskGroup.Migrate", when(func(m *api.MigrateStrategy) bool { return !equal(m, api.DefaultMigrateStrategy()) }),
+		"migrate is ignored, as there is no other node to move to; remove it"},
+	{Warning, "DisconnectStrategy.LostAfter TaskGroup.MaxClientDisconnect TaskGroup.PreventRescheduleOnLost", nil, noDisconnect},
+	{Warning, "TaskGroup.Disconnect", when(customReconnect), noDisconnect},
+	{Error, "DisconnectStrategy.StopOnClientAfter TaskGroup.StopAfterClientDisconnect", nil,
+		"stop_on_client_after (formerly stop_after_client_disconnect) is not supported, so the tasks would run on without the agent; remove it"},
+	{Warning, "Job.AllAtOnce", nil,
+		"all_at_once is ignored: each group is placed as it fits; remove it"},
+	{Error, "Job.Multiregion", nil,
+		"multiregion is not supported; remove it, and submit the job in each region"},
+
+	// The rest.
+	{Error, "Task.Schedule", nil,
+		"schedule is not supported, so the task would run at all hours; start and stop the job from systemd timers"},
+	{Warning, "TaskGroup.Scaling Task.ScalingPolicies", nil,
+		"scaling is ignored, as there is no autoscaler; set count"},
+	{Warning, "Task.Actions", nil,
+		"action is ignored: there is no command to run it; remove it"},
+	{Warning, "Job.UI", nil,
+		"ui is ignored, as there is no web interface; remove it"},
+}
+
+const (
+	noIdentity   = "workload identity is not supported, so the task would get no token; remove the identity block"
+	noConsul     = "consul settings are ignored, as holdfast does not talk to Consul; remove them"
+	noCNI        = "CNI networks are not supported; remove mode and cni, so that the tasks use the host's network"
+	noDisconnect = "disconnect settings are ignored, as a single node is never cut off or replaced; remove them"
+	noContainers = `install the program on the node, and use driver = "exec"`
+)
+
+// missingDrivers gives the remedy for each of Nomad's other drivers.
+var missingDrivers = map[string]string{
+	"docker":            noContainers,
+	"podman":            noContainers,
+	"containerd-driver": noContainers,
+	"lxc":               noContainers,
+	"rkt":               noContainers,
+	"nspawn":            noContainers,
+	"singularity":       noContainers,
+	"exec2":             `use driver = "exec"`,
+	"java":              `use driver = "exec", with command = "java"`,
+	"qemu":              `run qemu with driver = "raw_exec"`,
+	"nomad-driver-virt": `run qemu with driver = "raw_exec"`,
+}
+
+// when makes a condition from a test of the field alone.
+func when[T any](test func(T) bool) condition {
+	return func(_ *api.Job, value any) bool {
+		typed, ok := value.(T)
+		return ok && test(typed)
+	}
+}
+
+func equals(want string) condition {
+	return func(_ *api.Job, value any) bool {
+		if text, ok := value.(*string); ok {
+			return *text == want
+		}
+		return value == want
+	}
+}
+
+func customReschedule(job *api.Job, value any) bool {
+	policy, _ := value.(*api.ReschedulePolicy)
+	return reschedules(policy) && !equal(policy, api.NewDefaultReschedulePolicy(*job.Type))
+}
+
+func customLimits(r *api.Resources) bool {
+	standard := api.DefaultResources()
+	return *r.CPU != *standard.CPU || *r.Cores != 0 || *r.MemoryMB != *standard.MemoryMB || deref(r.MemoryMaxMB) != 0
+}
+
+func customConsul(consul *api.Consul) bool {
+	return consul.Namespace != "" || consul.Partition != "" || !slices.Contains([]string{"", "default"}, consul.Cluster)
+}
+
+func customReconnect(d *api.DisconnectStrategy) bool {
+	return !*d.Replace || *d.Reconcile != api.ReconcileOptionBestScore
+}
