@@ -64,6 +64,13 @@ func (d *decoder) leaveForRunTime(expr hclsyntax.Expression, scope *hcl.EvalCont
 			if key, ok := e.Wrapped.(*hclsyntax.ScopeTraversalExpr); ok {
 				delete(undefined, key.Traversal.SourceRange())
 			}
+		case *hclsyntax.FunctionCallExpr:
+			// The second argument of convert is a type, whose keywords look like references.
+			if e.Name == "convert" && len(e.Args) == 2 {
+				for _, keyword := range e.Args[1].Variables() {
+					delete(undefined, keyword.SourceRange())
+				}
+			}
 		case *hclsyntax.ScopeTraversalExpr:
 			if at := e.Traversal.SourceRange(); undefined[at] {
 				text := d.interpolationText(at)

@@ -57,7 +57,7 @@ func functions() map[string]function.Function {
 		"range":           stdlib.RangeFunc,
 		"regex_replace":   stdlib.RegexReplaceFunc,
 		"replace":         stdlib.ReplaceFunc,
-		"reverse":         stdlib.ReverseListFunc,
+		"reverse":         reverseFunc,
 		"setintersection": stdlib.SetIntersectionFunc,
 		"setproduct":      stdlib.SetProductFunc,
 		"setunion":        stdlib.SetUnionFunc,
@@ -112,6 +112,18 @@ func functions() map[string]function.Function {
 		"pathexpand": filesystem.PathExpandFunc,
 	}
 }
+
+// reverseFunc takes a string, as Nomad's does, or a list, as Nomad's is documented to.
+var reverseFunc = function.New(&function.Spec{
+	Params: []function.Parameter{{Name: "value", Type: cty.DynamicPseudoType}},
+	Type:   function.StaticReturnType(cty.DynamicPseudoType),
+	Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
+		if args[0].Type() == cty.String {
+			return stdlib.Reverse(args[0])
+		}
+		return stdlib.ReverseList(args[0])
+	},
+})
 
 // fileFunc stands in for the library's file functions, which read without a limit.
 func fileFunc(encode func([]byte) (string, bool)) function.Function {

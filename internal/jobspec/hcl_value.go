@@ -50,26 +50,20 @@ func assign(value cty.Value, target any) error {
 }
 
 // decodeFreeForm reads a block with no schema into the shape that Nomad gives it, which is that
-// of HCL 1: a nested block is a list of maps, with one more level for each label.
+// of HCL 1: a nested block or object is a list of maps, with one more level for each label.
 func (d *decoder) decodeFreeForm(b block) (map[string]any, *origin) {
-	values, at := d.freeFormBody(b)
-	for key, value := range values {
-		if object, ok := value.(map[string]any); ok {
-			values[key] = []any{object}
-		}
-	}
-	return values, at
-}
-
-func (d *decoder) freeFormBody(b block) (map[string]any, *origin) {
 	values, at := map[string]any{}, &origin{line: b.at.Start.Line}
 	for _, attr := range attributesInOrder(b.body) {
 		at.set(attr.Name, attributeOrigin(attr))
 		if value, ok := d.eval(attr.Expr, b.scope); ok {
-			var err error
-			if values[attr.Name], err = plainValue(value); err != nil {
+			plain, err := plainValue(value)
+			if err != nil {
 				d.fail(attr.NameRange, "unsuitable value for %s: %v", attr.Name, err)
 			}
+			if object, ok := plain.(map[string]any); ok {
+				plain = []any{object}
+			}
+			values[attr.Name] = plain
 		}
 	}
 	for _, child := range d.children(b) {
@@ -77,7 +71,7 @@ func (d *decoder) freeFormBody(b block) (map[string]any, *origin) {
 			d.fail(child.at, "%s is already given on line %d; merge the two", child.kind, attr.NameRange.Start.Line)
 			continue
 		}
-		nested, childAt := d.freeFormBody(child)
+		nested, childAt := d.decodeFreeForm(child)
 		for _, label := range slices.Backward(child.labels) {
 			nested = map[string]any{label: []any{nested}}
 		}
