@@ -1,0 +1,45 @@
+package cli
+
+import (
+	"testing"
+
+	"holdfast/internal/wire"
+)
+
+func TestStopTakesFlagsAfterJobsAndGoesOnPastAMissingOne(t *testing.T) {
+	m := newAgent(t)
+	m.addJob("default", "web")
+	m.addJob("default", "web2")
+	m.run("stop", "gone", "web", "-purge", "web", "-detach").exits(1).notes(`cannot find "gone"`)
+	m.wrote("DELETE /v1/job/web?namespace=default&no_shutdown_delay=false&purge=true")
+}
+
+func TestStopOfAPrefixNeedsConsent(t *testing.T) {
+	m := newAgent(t)
+	m.addJob("default", "web")
+	m.run("stop", "we").exits(1).notes("add -yes")
+	m.wrote()
+	m.run("stop", "-yes", "we").exits(0).prints(`Job "web" has stopped.`)
+}
+
+func TestStopWaitsForOldAllocationsAndNotForAResubmission(t *testing.T) {
+	m := newAgent(t)
+	m.addJob("default", "web")
+	m.addAlloc(allocA, "web")
+	m.report(wire.Task{State: "running"}, "Started", "long ago")
+	m.steps = []func(){
+		func() {},
+		func() { m.report(wire.Task{State: "stopping"}, "Killing", "sent SIGINT") },
+		func() { m.addAlloc(allocB, "web") },
+		func() { m.report(wire.Task{State: "stopping"}, "Killed", "gone") },
+		func() { m.allocs = m.allocs[1:] },
+	}
+	m.run("stop", "-purge", "web").exits(0).prints("Killing: sent SIGINT", "Killed: gone", "is purged").omits("long ago")
+}
+
+func TestStopTimesOut(t *testing.T) {
+	m := newAgent(t)
+	m.addJob("default", "web")
+	m.addAlloc(allocA, "web")
+	m.run("stop", "-timeout=200ms", "web").exits(1).notes("the -timeout of 200ms has passed").omits("has stopped")
+}

@@ -1,0 +1,184 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/hashicorp/nomad/api"
+	"github.com/urfave/cli/v2"
+
+	"holdfast/internal/cli/client"
+	"holdfast/internal/cli/render"
+	"holdfast/internal/wire"
+)
+
+func (p *program) nodeStatusCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "status",
+		Usage:     "List the nodes, or show one with its allocations",
+		ArgsUsage: "[NODE]",
+		Flags: agentFlags(
+			&cli.BoolFlag{Name: "self", Usage: "Show the node of the agent that answers"},
+			&cli.BoolFlag{Name: "allocs", Usage: "In the list, count each node's running allocations"},
+			&cli.BoolFlag{Name: "quiet", Usage: "List only the IDs"},
+			shortFlag(),
+			templateFlag(),
+		),
+		Action: p.connected(nodeStatus),
+	}
+}
+
+func nodeStatus(ctx context.Context, in *invocation) error {
+	switch self := in.flags.Bool("self"); {
+	case self && len(in.args) > 0:
+		return in.misuse("-self and NODE exclude each other")
+	case self:
+		var detail wire.NodeDetail
+		if _, err := in.agent.Get(ctx, wire.NodePath, &detail); err != nil {
+			return fmt.Errorf("cannot read this node: %w", err)
+		}
+		return showNode(ctx, in, detail.NodeID)
+	case len(in.args) == 0:
+		return listNodes(ctx, in)
+	}
+	found, err := in.find(ctx, in.args[0], kindNode)
+	if err != nil {
+		return err
+	}
+	return showNode(ctx, in, found.id)
+}
+
+func listNodes(ctx context.Context, in *invocation) error {
+	var nodes []api.NodeListStub
+	if _, err := in.agent.Get(ctx, "/v1/nodes", &nodes); err != nil {
+		return fmt.Errorf("cannot list the nodes: %w", err)
+	}
+	in.warnOfNode(ctx)
+	header := []string{"ID", "Name", "Datacenter", "Class", "Version", "Drain", "Eligibility", "Status"}
+	rows := make([][]string, len(nodes))
+	for i, node := range nodes {
+		rows[i] = []string{
+			in.id(node.ID), node.Name, node.Datacenter, node.NodeClass, node.Version,
+			strconv.FormatBool(node.Drain), node.SchedulingEligibility, node.Status,
+		}
+	}
+	if in.flags.Bool("allocs") {
+		header = append(header, "Running Allocs")
+		for i, node := range nodes {
+			allocs, err := readNodeAllocs(ctx, in, node.ID)
+			if err != nil {
+				return err
+			}
+			running := slices.DeleteFunc(allocs, func(a wire.AllocationStub) bool { return a.ClientStatus != api.AllocClientStatusRunning })
+			rows[i] = append(rows[i], strconv.Itoa(len(running)))
+		}
+	}
+	return in.show(orEmpty(nodes), func() {
+		switch {
+		case len(nodes) == 0:
+			in.notes.Linef("No node has registered yet.")
+		case in.flags.Bool("quiet"):
+			for _, node := range nodes {
+				in.out.Linef("%s", node.ID)
+			}
+		default:
+			in.out.Table(header, rows)
+		}
+	})
+}
+
+func readNodeAllocs(ctx context.Context, in *invocation, id string) ([]wire.AllocationStub, error) {
+	// Nomad's shape for this route is the whole allocation, which has its version inside its job.
+	var listed []struct {
+		wire.AllocationStub
+		Job *struct{ Version uint64 }
+	}
+	if _, err := in.agent.Get(ctx, client.NewRoute("/v1/node/"+url.PathEscape(id)+"/allocations", in.namespaceOrAll()), &listed); err != nil {
+		return nil, fmt.Errorf("cannot list the allocations of node %s: %w", in.id(id), err)
+	}
+	allocs := make([]wire.AllocationStub, len(listed))
+	for i, alloc := range listed {
+		allocs[i] = alloc.AllocationStub
+		if alloc.Job != nil {
+			allocs[i].JobVersion = alloc.Job.Version
+		}
+	}
+	return allocs, nil
+}
+
+// nodeReport is the JSON of `node status NODE`.
+type nodeReport struct {
+	api.Node
+	// Holdfast is known only of the node that answers.
+	Holdfast *wire.NodeDetail `json:",omitempty"`
+}
+
+func showNode(ctx context.Context, in *invocation, id string) error {
+	var report nodeReport
+	if _, err := in.agent.Get(ctx, client.Route("/v1/node/"+url.PathEscape(id)), &report.Node); err != nil {
+		return fmt.Errorf("cannot read node %s: %w", in.id(id), err)
+	}
+	allocs, err := readNodeAllocs(ctx, in, id)
+	if err != nil {
+		return err
+	}
+	if detail := in.warnOfNode(ctx); detail.NodeID == id {
+		report.Holdfast = &detail
+	}
+	return in.show(report, func() { printNode(in, &report, allocs) })
+}
+
+func printNode(in *invocation, node *nodeReport, allocs []wire.AllocationStub) {
+	var drivers []string
+	for _, name := range slices.Sorted(maps.Keys(node.Drivers)) {
+		if driver := valueOf(node.Drivers[name]); driver.Healthy {
+			drivers = append(drivers, name)
+		} else if driver.Detected {
+			drivers = append(drivers, qualified(name, strings.TrimSpace("unhealthy "+driver.HealthDescription)))
+		}
+	}
+	var fields render.Fields
+	fields.Add("ID", node.ID)
+	fields.Add("Name", node.Name)
+	fields.Add("Datacenter", node.Datacenter)
+	fields.Add("Class", node.NodeClass)
+	fields.Add("Node Pool", node.NodePool)
+	fields.Add("Status", qualified(node.Status, node.StatusDescription))
+	fields.Add("Drain", strconv.FormatBool(node.Drain))
+	fields.Add("Eligibility", node.SchedulingEligibility)
+	fields.Add("Drivers", strings.Join(drivers, ", "))
+	if has := node.NodeResources; has != nil {
+		fields.Add("CPU", fmt.Sprintf("%d MHz, %d cores", has.Cpu.CpuShares, has.Cpu.TotalCpuCores))
+		fields.Add("Memory", render.Bytes(uint64(max(has.Memory.MemoryMB, 0))<<20))
+	}
+	if detail := node.Holdfast; detail != nil {
+		fields.Add("Version", detail.Version)
+		fields.Add("On Agent Stop", detail.OnStop)
+	}
+	in.out.Fields(fields)
+	if in.flags.Bool("short") {
+		return
+	}
+	in.out.Heading("Allocations")
+	in.printAllocs(allocs)
+	if in.verbose() {
+		printMap(in, "Attributes", node.Attributes)
+		printMap(in, "Meta", node.Meta)
+	}
+}
+
+func printMap(in *invocation, title string, values map[string]string) {
+	var fields render.Fields
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		fields.Add(name, values[name])
+	}
+	if len(fields) > 0 {
+		in.out.Heading(title)
+		in.out.Fields(fields)
+	}
+}
