@@ -72,6 +72,9 @@ type StopOrder struct {
 	NotBefore time.Duration `json:",omitempty"`
 	After     []string      `json:",omitempty"`
 	Delay     time.Duration `json:",omitempty"`
+	Signal    syscall.Signal
+	// Timeout is the time from the signal to the killing of the cgroup.
+	Timeout time.Duration
 	// Outcome and Reason mean nothing to the keeper. They are for the agent's successor.
 	Outcome, Reason string
 }

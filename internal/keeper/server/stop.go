@@ -96,8 +96,8 @@ func (s *server) advanceStop(r *run, now time.Duration) (due time.Duration, over
 		if now < stop.SignalAt {
 			return stop.SignalAt, false
 		}
-		stop.KillAt = now + r.KillTimeout
-		if err := r.signal(r.KillSignal); err == nil {
+		stop.KillAt = now + stop.Timeout
+		if err := r.signal(stop.Signal); err == nil {
 			stop.SignalSent = time.Now()
 		} else if !errors.Is(err, proc.ErrGone) {
 			log.Printf("cannot signal %s: %v", r.Scope, err)

@@ -1,0 +1,64 @@
+package lifecycle
+
+import (
+	"slices"
+	"syscall"
+	"time"
+)
+
+// Event types that Nomad lacks. The others are in its api package.
+const (
+	EventReattached  = "Reattached"
+	EventInterrupted = "Interrupted"
+	EventUnkillable  = "Unkillable"
+	EventLogsDropped = "Logs Dropped"
+)
+
+// As many as Nomad keeps.
+const maxEvents = 10
+
+// Event is something that happened to a task. Its message is also what the journal and status say.
+type Event struct {
+	Type    string
+	Time    time.Time
+	Message string
+	// Exit is set on a run's end.
+	Exit      *ExitDetail   `json:",omitempty"`
+	Delay     time.Duration `json:",omitempty"`
+	FailsTask bool          `json:",omitempty"`
+}
+
+// ExitDetail is a run's end in Nomad's terms.
+type ExitDetail struct {
+	// Code is 128+n after signal n, and -1 if unknown.
+	Code      int
+	Signal    syscall.Signal `json:",omitempty"`
+	OOMKilled bool           `json:",omitempty"`
+}
+
+// TaskEvent is an Event with its task.
+type TaskEvent struct {
+	Task string
+	Event
+}
+
+// emit records an event that becomes the task's reason.
+func (m *Machine) emit(task *Task, event Event) {
+	m.Note(task, event)
+	task.Reason = event.Message
+}
+
+// Note records an event that changes nothing.
+func (m *Machine) Note(task *Task, event Event) {
+	if event.Time.IsZero() {
+		event.Time = m.Now
+	}
+	kept := task.Events
+	if last := len(kept) - 1; last >= 0 && event.Type == EventReattached && kept[last].Type == EventReattached {
+		kept = kept[:last] // or agent restarts would push out the task's own history
+	}
+	// A new slice, since clones share the old one.
+	task.Events = slices.Concat(kept[max(0, len(kept)-maxEvents+1):], []Event{event})
+	m.Events = append(m.Events, TaskEvent{Task: task.Name, Event: event})
+	m.Changed = true
+}

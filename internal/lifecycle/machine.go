@@ -1,0 +1,161 @@
+package lifecycle
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+)
+
+// Machine applies decisions to a Group, at one moment.
+type Machine struct {
+	Policy Policy
+	Group  *Group
+	Now    time.Time
+	Boot   string
+	// Jitter is a random number from 0 to 1.
+	Jitter float64
+	// NameRun gives a run its ID and scope. The task is given by its place in the Group.
+	NameRun func(task, number int) (id, scope string)
+
+	// Changed is set when the Group needs storing.
+	Changed bool
+	// Events are those that were recorded, for the journal.
+	Events []TaskEvent
+	// Wake is when Advance must be called again even if nothing happens, or zero.
+	Wake time.Time
+}
+
+// Conditions are what the world outside the group wants of it.
+type Conditions struct {
+	// Stop ends the group for good.
+	Stop *Order
+	// Hold interrupts the group for as long as it is set.
+	Hold *Hold
+	// Blocked is a reason for which no task may start now.
+	Blocked string
+}
+
+// Hold is a node's wish to run nothing.
+type Hold struct {
+	Reason string
+	Since  time.Time
+	// BatchGrace is how long running batch work gets to finish.
+	BatchGrace time.Duration
+	// PoststopLimit, unless zero, is how long a poststop task may keep the node waiting.
+	PoststopLimit time.Duration
+}
+
+// NewGroup returns the state of an allocation that has just arrived.
+func NewGroup(policy Policy) *Group {
+	group := &Group{}
+	for _, task := range policy.Tasks {
+		group.Tasks = append(group.Tasks, &Task{Name: task.Name, Phase: Waiting})
+	}
+	return group
+}
+
+// Receive records the allocation's arrival.
+func (m *Machine) Receive() {
+	for _, task := range m.Group.Tasks {
+		m.emit(task, Event{Type: api.TaskReceived, Message: "task received by the node"})
+	}
+}
+
+// Advance takes every step that is due. Calling it again changes nothing until something happens.
+func (m *Machine) Advance(conditions Conditions) {
+	g := m.Group
+	if g.End != nil {
+		return
+	}
+	m.decideStop(conditions)
+	if g.Stop != nil {
+		m.advanceStop(conditions)
+	}
+	if g.Stop != nil || g.End != nil {
+		return
+	}
+	if g.Parked != "" {
+		if conditions.Hold != nil {
+			return
+		}
+		g.Parked, m.Changed = "", true
+	}
+	if g.Boot != m.Boot && !g.Live() {
+		// What a hook prepared may have been in memory.
+		m.rearm(func(policy TaskPolicy) bool { return policy.Role != Main })
+		g.Boot, m.Changed = m.Boot, true
+	}
+	for _, task := range g.Tasks {
+		if policy := m.Policy.Task(task.Name); policy.Role != Poststop {
+			m.startIfDue(task, cmp.Or(m.awaitedStage(policy), conditions.Blocked))
+		} else {
+			m.explain(task, "waiting for the other tasks to end")
+		}
+	}
+	if conditions.Hold != nil && !g.Live() {
+		// Batch work was in its grace, and has nothing left that could finish in it.
+		m.beginStop(GroupStop{Order: Order{Outcome: Interrupted, Reason: conditions.Hold.Reason}, Then: ThenPark})
+		m.advanceStop(conditions)
+	}
+}
+
+// awaitedStage says which earlier task keeps this one from starting.
+func (m *Machine) awaitedStage(policy TaskPolicy) string {
+	for _, other := range m.Group.Tasks {
+		earlier := m.Policy.Task(other.Name)
+		switch {
+		case other.Phase == Dead:
+		case earlier.Role == Prestart && policy.Role != Prestart && !earlier.Sidecar:
+			return fmt.Sprintf("waiting for prestart task %q to finish", other.Name)
+		case other.HasStarted:
+		case earlier.Role == Prestart && policy.Role != Prestart, earlier.Role == Main && policy.Role == Poststart:
+			return fmt.Sprintf("waiting for task %q to start", other.Name)
+		}
+	}
+	return ""
+}
+
+func (m *Machine) startIfDue(task *Task, obstacle string) {
+	switch {
+	case task.Phase != Waiting && task.Phase != Restarting:
+	case m.Now.Before(task.NextTry):
+		m.wakeAt(task.NextTry)
+	case obstacle != "":
+		m.explain(task, obstacle)
+	default:
+		task.Runs++
+		task.Run = &Run{Boot: m.Boot}
+		task.Run.ID, task.Run.Scope = m.NameRun(slices.Index(m.Group.Tasks, task), task.Runs)
+		task.Phase, task.Reason, task.NextTry = Starting, "starting", time.Time{}
+		if task.Budget.Since.IsZero() {
+			task.Budget.Since = m.Now
+		}
+		m.Group.Started, m.Changed = true, true
+	}
+}
+
+// explain says why a task that could start does not.
+func (m *Machine) explain(task *Task, reason string) {
+	if task.Run == nil && task.Phase != Dead && task.Reason != reason {
+		task.Reason, m.Changed = reason, true
+	}
+}
+
+// rearm makes the group start from its first stage again, with the chosen finished tasks too.
+func (m *Machine) rearm(again func(TaskPolicy) bool) {
+	for _, task := range m.Group.Tasks {
+		task.HasStarted = false
+		if task.Phase == Dead && again(m.Policy.Task(task.Name)) {
+			task.Phase, task.GaveUp, task.FinishedAt = Waiting, false, time.Time{}
+		}
+	}
+}
+
+func (m *Machine) wakeAt(at time.Time) {
+	if m.Wake.IsZero() || at.Before(m.Wake) {
+		m.Wake = at
+	}
+}

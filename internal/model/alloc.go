@@ -1,0 +1,90 @@
+package model
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+
+	"holdfast/internal/lifecycle"
+)
+
+// Alloc assigns one copy of a group to a node. The scheduler writes it.
+type Alloc struct {
+	ID          string
+	Node        string
+	Job         JobKey
+	Incarnation string
+	Round       int
+	JobVersion  uint64
+	Spec        SpecID
+	Group       string
+	Index       int
+	// PerNode is set for system and sysbatch jobs, whose places are nodes and not indexes.
+	PerNode bool `json:",omitempty"`
+	// Serial orders the allocations of a job. The highest in a place holds that place.
+	Serial  uint64
+	Created time.Time
+
+	Ports []Port `json:",omitempty"`
+	// Cores holds, by task, the CPUs that are set aside for it.
+	Cores map[string][]int `json:",omitempty"`
+
+	// Previous is the allocation that held the place before.
+	Previous string `json:",omitempty"`
+	// Reschedules holds the latest replacements of failed allocations in this place.
+	Reschedules []Reschedule `json:",omitempty"`
+
+	// Stop is the order to end.
+	Stop *lifecycle.Order `json:",omitempty"`
+	// Collect orders the node to remove the allocation, files and records, once it has ended.
+	Collect bool `json:",omitempty"`
+}
+
+// Name is Nomad's name for the allocation.
+func (a *Alloc) Name() string { return fmt.Sprintf("%s.%s[%d]", a.Job.ID, a.Group, a.Index) }
+
+// ShortID is the part of the ID that people and unit names use.
+func (a *Alloc) ShortID() string { return a.ID[:min(8, len(a.ID))] }
+
+// Place tells the allocation from the others that its group wants at the same time.
+func (a *Alloc) Place() string {
+	if a.PerNode {
+		return a.Node
+	}
+	return strconv.Itoa(a.Index)
+}
+
+// Port is a port that is set aside for an allocation.
+type Port struct {
+	Label string
+	// Task is set for a port from the older network block under a task's resources.
+	Task   string `json:",omitempty"`
+	IP     string
+	Number int
+	To     int  `json:",omitempty"`
+	Static bool `json:",omitempty"`
+	// Shared is set if the job allows others to hold the port too.
+	Shared bool `json:",omitempty"`
+}
+
+// Reschedule is the replacement of a failed allocation.
+type Reschedule struct {
+	At          time.Time
+	Alloc, Node string
+	Delay       time.Duration
+}
+
+// Status is what a node reports of an allocation.
+type Status struct {
+	Alloc string
+	// Group is the node's whole state, so that it can stand in for a damaged record there.
+	Group *lifecycle.Group
+}
+
+// End returns the allocation's result, or nil. s may be nil.
+func (s *Status) End() *lifecycle.End {
+	if s == nil {
+		return nil
+	}
+	return s.Group.End
+}

@@ -1,0 +1,122 @@
+// Package model holds the records that the store keeps. Each kind has one writer, and a record
+// that has been stored is never changed in place.
+package model
+
+import (
+	"net/url"
+	"slices"
+	"time"
+
+	"holdfast/internal/lifecycle"
+)
+
+// JobKey names a job.
+type JobKey struct{ Namespace, ID string }
+
+// String is fit for use in a store key.
+func (k JobKey) String() string { return url.PathEscape(k.Namespace) + "/" + url.PathEscape(k.ID) }
+
+// Job is what has been asked for. Its store revision is the API's JobModifyIndex.
+type Job struct {
+	Key JobKey
+	// Incarnation differs after a purge and a new submission.
+	Incarnation string
+	// Round grows when a stopped or finished job is wanted again. Results count within one round.
+	Round int
+	// Versions has the current version last.
+	Versions []Version
+	// Stop is set while the job is stopped.
+	Stop *lifecycle.Order `json:",omitempty"`
+	// Purged hides the job. The record stays until its allocations are gone,
+	// since only an explicit order stops a task.
+	Purged bool `json:",omitempty"`
+	// Parent is the ID of the periodic or parameterized job that made this one.
+	Parent string `json:",omitempty"`
+}
+
+// Version is one submission of a job.
+type Version struct {
+	Number    uint64
+	Spec      SpecID
+	Submitted time.Time
+}
+
+// As many as Nomad keeps.
+const maxVersions = 6
+
+// Current returns the version that should run.
+func (j *Job) Current() Version { return j.Versions[len(j.Versions)-1] }
+
+// Version returns the version of that number, if it is still kept.
+func (j *Job) Version(number uint64) (Version, bool) {
+	i := slices.IndexFunc(j.Versions, func(v Version) bool { return v.Number == number })
+	if i < 0 {
+		return Version{}, false
+	}
+	return j.Versions[i], true
+}
+
+// WithVersion returns the job with a new current version. The last stable one is always kept.
+func (j *Job) WithVersion(spec SpecID, now time.Time, progress *Progress) *Job {
+	next := *j
+	version := Version{Spec: spec, Submitted: now}
+	if len(j.Versions) > 0 {
+		version.Number = j.Current().Number + 1
+	}
+	next.Versions = append(slices.Clone(j.Versions), version)
+	if len(next.Versions) > maxVersions {
+		oldest := 0
+		if stable, ok := progress.LastStable(j); ok && stable == next.Versions[0] {
+			oldest = 1
+		}
+		next.Versions = slices.Delete(next.Versions, oldest, oldest+1)
+	}
+	return &next
+}
+
+// Progress is what the scheduler has made of a job.
+type Progress struct {
+	Incarnation string
+	Round       int
+	// JobRevision is the revision of the Job that this answers.
+	JobRevision uint64
+	// Pending holds, by group, the wanted allocations that have no node.
+	Pending map[string]Unplaced `json:",omitempty"`
+	// Outcome is set once nothing more will run.
+	Outcome  lifecycle.Outcome `json:",omitempty"`
+	Finished time.Time         `json:",omitzero"`
+	// Results keeps the ends of a finished job's places, by group, for when its allocations are gone.
+	Results map[string]Results `json:",omitempty"`
+	// Stable holds the numbers of the kept versions that were deployed with success.
+	Stable []uint64 `json:",omitempty"`
+}
+
+// Unplaced says why some of a group's allocations have no node.
+type Unplaced struct {
+	Count  int
+	Reason string
+}
+
+// Results is how the places of a group ended.
+type Results struct {
+	// Spec is a version of the job that the results hold for.
+	Spec SpecID
+	// Succeeded and Failed hold Alloc.Place values.
+	Succeeded []string `json:",omitempty"`
+	Failed    []string `json:",omitempty"`
+}
+
+// LastStable returns the newest kept version that was deployed with success. p may be nil.
+func (p *Progress) LastStable(job *Job) (Version, bool) {
+	for _, version := range slices.Backward(job.Versions) {
+		if p.IsStable(job, version.Number) {
+			return version, true
+		}
+	}
+	return Version{}, false
+}
+
+// IsStable reports whether that version was deployed with success. p may be nil.
+func (p *Progress) IsStable(job *Job, number uint64) bool {
+	return p != nil && p.Incarnation == job.Incarnation && slices.Contains(p.Stable, number)
+}

@@ -1,0 +1,49 @@
+package model
+
+import "strings"
+
+// Node is what a node says of itself.
+type Node struct {
+	ID, Name, Datacenter, Region string
+	Class, Pool                  string
+	// Attributes and Meta are what constraints and jobs can name as ${attr.…} and ${meta.…}.
+	Attributes, Meta map[string]string
+	// Drivers holds, for each driver, why it cannot be used, or "" if it can.
+	Drivers map[string]string
+
+	// CPU in MHz, MemoryMB and Cores are the totals, of which the reserved parts are not for tasks.
+	CPU, ReservedCPU           int
+	MemoryMB, ReservedMemoryMB int
+	Cores                      []int
+	IP                         string
+	MinPort, MaxPort           int
+
+	// Controllers holds the cgroup controllers that can limit tasks.
+	Controllers []string
+}
+
+// Variable resolves a name such as node.unique.name, attr.kernel.name or meta.rack.
+func (n *Node) Variable(name string) (string, bool) {
+	switch name {
+	case "node.unique.id":
+		return n.ID, true
+	case "node.unique.name":
+		return n.Name, true
+	case "node.datacenter":
+		return n.Datacenter, true
+	case "node.region":
+		return n.Region, true
+	case "node.class":
+		return n.Class, true
+	case "node.pool":
+		return n.Pool, true
+	}
+	var value string
+	var found bool
+	if key, ok := strings.CutPrefix(name, "attr."); ok {
+		value, found = n.Attributes[key]
+	} else if key, ok := strings.CutPrefix(name, "meta."); ok {
+		value, found = n.Meta[key]
+	}
+	return value, found
+}

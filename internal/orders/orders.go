@@ -1,0 +1,102 @@
+// Package orders turns what users ask for into changes of the store.
+package orders
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+
+	"holdfast/internal/lifecycle"
+	"holdfast/internal/model"
+	"holdfast/internal/state"
+)
+
+// These are Nomad's words, which its clients look for.
+var (
+	ErrNoJob   = errors.New("job not found")
+	ErrNoAlloc = errors.New("alloc not found")
+)
+
+// Refusal is an order that cannot be carried out as it stands.
+type Refusal string
+
+func (r Refusal) Error() string { return string(r) }
+
+func refuse(format string, args ...any) error { return Refusal(fmt.Sprintf(format, args...)) }
+
+// Origin says who gave an order, and when.
+type Origin struct {
+	By  string
+	Now time.Time
+}
+
+// Register makes the spec its job's current version. The update is empty if it is that already.
+func Register(view *state.View, spec *model.Spec, origin Origin) (state.Update, error) {
+	key := spec.Key()
+	job := view.Job(key)
+	if job == nil {
+		job = &model.Job{Key: key, Incarnation: uuid.NewString(), Parent: *spec.Job.ParentID}
+	} else if current := view.CurrentSpec(job); job.Stop == nil && current.Same(spec) {
+		return state.Update{}, nil
+	} else if was, is := kind(current), kind(spec); was != is {
+		return state.Update{}, refuse("cannot change job %q from %s to %s; purge it first with: holdfast job stop -purge %s", key.ID, was, is, key.ID)
+	}
+	return setVersion(view, job, spec, job.Stop != nil, origin), nil
+}
+
+func kind(spec *model.Spec) string {
+	switch {
+	case spec.Job.IsParameterized():
+		return "parameterized " + *spec.Job.Type
+	case spec.Job.IsPeriodic():
+		return "periodic " + *spec.Job.Type
+	}
+	return *spec.Job.Type
+}
+
+// setVersion always writes the spec, which may be unused and about to be deleted.
+func setVersion(view *state.View, job *model.Job, spec *model.Spec, newRound bool, origin Origin) state.Update {
+	next := job.WithVersion(spec.ID, origin.Now, view.Progress[job.Key].Value)
+	if newRound {
+		next.Stop = nil
+		next.Round++
+	}
+	var update state.Update
+	update.Add(state.PutSpec(spec), state.PutJob(job.Key, next).IfUnchanged(view.Jobs[job.Key].Modified))
+	return update
+}
+
+// CheckIndex refuses unless the job is at that index. Zero means that it must not exist.
+func CheckIndex(view *state.View, key model.JobKey, index uint64) error {
+	const prefix = "Enforcing job modify index" // Nomad's clients look for it
+	exists, current := view.Job(key) != nil, view.Jobs[key].Modified
+	switch {
+	case !exists && index != 0:
+		return refuse("%s %d: job does not exist", prefix, index)
+	case exists && index == 0:
+		return refuse("%s 0: job already exists", prefix)
+	case exists && index != current:
+		return refuse("%s %d: job exists with conflicting job modify index: %d", prefix, index, current)
+	}
+	return nil
+}
+
+// Stop stops a job and, with purge, forgets it.
+func Stop(view *state.View, key model.JobKey, purge, noDelay bool, origin Origin) (state.Update, error) {
+	job := view.Job(key)
+	if job == nil {
+		return state.Update{}, ErrNoJob
+	}
+	var update state.Update
+	if job.Stop == nil || purge {
+		next := *job
+		next.Purged = purge
+		if job.Stop == nil {
+			next.Stop = &lifecycle.Order{Outcome: lifecycle.Stopped, Reason: "job stopped by " + origin.By, NoDelay: noDelay}
+		}
+		update.Add(state.PutJob(key, &next).IfUnchanged(view.Jobs[key].Modified))
+	}
+	return update, nil
+}

@@ -1,0 +1,256 @@
+package scheduler
+
+import (
+	"maps"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"holdfast/internal/lifecycle"
+	"holdfast/internal/model"
+	"holdfast/internal/state"
+)
+
+// Planner makes plans from one view. It is pure: time and chance are given to it.
+type Planner struct {
+	cluster cluster
+	entropy *rand.ChaCha8
+	now     time.Time
+}
+
+// NewPlanner returns a Planner. Each of its plans leaves less room for the next.
+func NewPlanner(view *state.View, now time.Time, seed [32]byte) *Planner {
+	entropy := rand.NewChaCha8(seed)
+	return &Planner{cluster: cluster{view: view, random: rand.New(entropy)}, entropy: entropy, now: now}
+}
+
+// Plan is what must be written to bring one job closer to what was asked for.
+type Plan struct {
+	Update state.Update
+	// Wake is when to plan again even if nothing changes, or zero.
+	Wake time.Time
+	// WaitsForRoom is set if another job's end could let this one proceed.
+	WaitsForRoom bool
+}
+
+// jobPlan is the making of one Plan.
+type jobPlan struct {
+	*Planner
+	Plan
+	view     *state.View
+	job      *model.Job
+	spec     *model.Spec
+	progress model.Progress
+	allocs   []*model.Alloc
+	serial   uint64
+
+	// wanted holds the allocations that keep their place.
+	wanted map[string]bool
+	// changed holds the new content of allocations, and placed the new ones among them, in order.
+	changed map[string]*model.Alloc
+	placed  []*model.Alloc
+	// busy is set if any place has work ahead of it.
+	busy    bool
+	results map[string]model.Results
+	same    map[specGroup]bool
+}
+
+type specGroup struct {
+	spec  model.SpecID
+	group string
+}
+
+// Plan plans one job.
+func (p *Planner) Plan(key model.JobKey) Plan {
+	view := p.cluster.view
+	row := view.Jobs[key]
+	if row.Value == nil {
+		return Plan{}
+	}
+	j := &jobPlan{
+		Planner: p, view: view, job: row.Value, spec: view.CurrentSpec(row.Value), allocs: view.AllocsOf(key),
+		wanted: map[string]bool{}, changed: map[string]*model.Alloc{}, results: map[string]model.Results{}, same: map[specGroup]bool{},
+	}
+	j.Update.WhileJobIs(key, row.Modified)
+	if j.job.Purged && len(j.allocs) == 0 {
+		j.dropSpecs(map[model.SpecID]bool{j.spec.ID: true})
+		j.Update.Add(state.PutProgress(key, nil), state.DeleteSpec(key, j.spec.ID), state.PutJob(key, nil))
+		return j.Plan
+	}
+	j.startProgress(row.Modified)
+	if len(j.allocs) > 0 {
+		j.serial = j.allocs[len(j.allocs)-1].Serial
+	}
+
+	var groups []*groupPlan
+	if j.job.Stop == nil && !j.spec.IsParent() {
+		for _, group := range j.spec.Job.TaskGroups {
+			groups = append(groups, j.survey(group))
+		}
+	}
+	j.stopUnwanted() // first, since it makes room
+	for _, group := range groups {
+		group.fill()
+	}
+	j.conclude()
+	j.write()
+	return j.Plan
+}
+
+func (j *jobPlan) startProgress(jobRevision uint64) {
+	if last := j.view.Progress[j.job.Key].Value; last != nil && last.Incarnation == j.job.Incarnation {
+		j.progress = *last
+	}
+	if j.progress.Round != j.job.Round {
+		j.progress.Results, j.progress.Finished = nil, time.Time{}
+	}
+	j.progress.Incarnation, j.progress.Round, j.progress.JobRevision = j.job.Incarnation, j.job.Round, jobRevision
+	j.progress.Pending = nil
+}
+
+func (j *jobPlan) end(alloc *model.Alloc) *lifecycle.End {
+	return j.view.Statuses[alloc.ID].Value.End()
+}
+
+// live reports whether the allocation has neither ended nor been told to.
+func (j *jobPlan) live(alloc *model.Alloc) bool {
+	return j.latest(alloc).Stop == nil && j.end(alloc) == nil
+}
+
+func (j *jobPlan) latest(alloc *model.Alloc) *model.Alloc {
+	if changed := j.changed[alloc.ID]; changed != nil {
+		return changed
+	}
+	return alloc
+}
+
+// edit returns a copy of the allocation that will be written.
+func (j *jobPlan) edit(alloc *model.Alloc) *model.Alloc {
+	if j.changed[alloc.ID] == nil {
+		j.changed[alloc.ID] = new(*alloc)
+	}
+	return j.changed[alloc.ID]
+}
+
+// upToDate reports whether what ran under that spec is what the group wants now.
+func (j *jobPlan) upToDate(spec model.SpecID, group string) bool {
+	key := specGroup{spec, group}
+	same, known := j.same[key]
+	if !known {
+		same = j.spec.SameProcesses(j.view.Specs[j.job.Key][spec], group)
+		j.same[key] = same
+	}
+	return same
+}
+
+// stopUnwanted marks ended allocations too, so that their node knows if the store is lost.
+func (j *jobPlan) stopUnwanted() {
+	for _, alloc := range j.allocs {
+		purged := j.job.Purged || alloc.Incarnation != j.job.Incarnation
+		if purged && !alloc.Collect {
+			j.edit(alloc).Collect = true
+		}
+		if j.wanted[alloc.ID] || alloc.Stop != nil {
+			continue
+		}
+		order := lifecycle.Order{Outcome: lifecycle.Stopped, Reason: "the job no longer needs this allocation"}
+		switch {
+		case j.job.Stop != nil:
+			order = *j.job.Stop
+		case purged:
+			order.Reason = "the job was purged"
+		case alloc.Round != j.job.Round:
+			order.Reason = "the job was stopped"
+		}
+		j.stop(alloc, order)
+	}
+}
+
+func (j *jobPlan) stop(alloc *model.Alloc, order lifecycle.Order) {
+	if j.live(alloc) {
+		j.cluster.all()
+		j.cluster.count(alloc, j.view.SpecOf(alloc), -1)
+	}
+	j.edit(alloc).Stop = &order
+}
+
+func (j *jobPlan) newID() string {
+	return uuid.Must(uuid.NewRandomFromReader(j.entropy)).String()
+}
+
+func (j *jobPlan) wakeAt(at time.Time) {
+	if j.Wake.IsZero() || at.Before(j.Wake) {
+		j.Wake = at
+	}
+}
+
+// conclude gives the job its outcome once every process is gone and nothing is owed.
+func (j *jobPlan) conclude() {
+	running := slices.ContainsFunc(j.allocs, func(alloc *model.Alloc) bool { return j.end(alloc) == nil })
+	failed := false
+	for results := range maps.Values(j.results) {
+		failed = failed || len(results.Failed) > 0
+	}
+	last := j.progress.Outcome
+	switch {
+	case running || j.busy:
+		j.progress.Outcome = ""
+	case j.job.Stop != nil:
+		j.progress.Outcome = lifecycle.Stopped
+	case j.spec.IsParent():
+		j.progress.Outcome = ""
+	case failed:
+		j.progress.Outcome, j.progress.Results = lifecycle.Failed, j.results
+	case j.spec.Batch():
+		j.progress.Outcome, j.progress.Results = lifecycle.Succeeded, j.results
+	default: // a service with a count of zero
+		j.progress.Outcome = ""
+	}
+	if j.progress.Outcome == "" {
+		j.progress.Finished = time.Time{}
+	} else if j.progress.Outcome != last || j.progress.Finished.IsZero() {
+		j.progress.Finished = j.now
+	}
+	if len(j.progress.Results) == 0 {
+		j.progress.Results = nil // as it reads back
+	}
+}
+
+// write puts stops before placements, so that a node never hears of a successor first,
+// and the progress last, so that a job is settled only when its allocations are.
+func (j *jobPlan) write() {
+	used := map[model.SpecID]bool{}
+	for _, alloc := range j.allocs {
+		used[alloc.Spec] = true
+		if changed := j.changed[alloc.ID]; changed != nil {
+			j.Update.Add(state.PutAlloc(changed).IfUnchanged(j.view.Allocs[alloc.ID].Modified))
+		}
+	}
+	for _, alloc := range j.placed {
+		j.Update.Add(state.PutAlloc(alloc).IfUnchanged(0))
+	}
+	for _, version := range j.job.Versions {
+		used[version.Spec] = true
+	}
+	last := j.view.Progress[j.job.Key]
+	if last.Value != nil {
+		for _, results := range last.Value.Results {
+			used[results.Spec] = true
+		}
+	}
+	j.dropSpecs(used)
+	if !reflect.DeepEqual(last.Value, &j.progress) {
+		j.Update.Add(state.PutProgress(j.job.Key, &j.progress).IfUnchanged(last.Modified))
+	}
+}
+
+func (j *jobPlan) dropSpecs(used map[model.SpecID]bool) {
+	for _, id := range slices.Sorted(maps.Keys(j.view.Specs[j.job.Key])) {
+		if !used[id] {
+			j.Update.Add(state.DeleteSpec(j.job.Key, id))
+		}
+	}
+}

@@ -1,0 +1,148 @@
+// Package scheduler turns jobs into allocations: what should run, and where.
+package scheduler
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"holdfast/internal/mailbox"
+	"holdfast/internal/model"
+	"holdfast/internal/state"
+	"holdfast/internal/store"
+)
+
+const (
+	retryDelay = time.Second
+	// Writes that are made together share one sync of the store.
+	parallelWrites = 32
+)
+
+// Scheduler plans each job whenever something that it depends on changes.
+type Scheduler struct {
+	state   *state.State
+	log     *slog.Logger
+	touched *mailbox.Box[state.Touched]
+
+	waitingForRoom map[model.JobKey]bool
+	wakes          map[model.JobKey]time.Time
+}
+
+// New returns a Scheduler that has yet to look at any job.
+func New(st *state.State, log *slog.Logger) *Scheduler {
+	s := &Scheduler{
+		state: st, log: log, touched: mailbox.New[state.Touched](),
+		waitingForRoom: map[model.JobKey]bool{}, wakes: map[model.JobKey]time.Time{},
+	}
+	st.Observe(s.touched.Put)
+	s.touched.Put(state.Touched{Nodes: true})
+	return s
+}
+
+// Run schedules until ctx ends.
+func (s *Scheduler) Run(ctx context.Context) {
+	for ctx.Err() == nil {
+		s.Pass(ctx)
+		var due <-chan time.Time
+		if len(s.wakes) > 0 {
+			due = time.After(time.Until(slices.MinFunc(slices.Collect(maps.Values(s.wakes)), time.Time.Compare)))
+		}
+		select {
+		case <-s.touched.Ready():
+		case <-due:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// Pass plans every job that needs it, and stores the plans. It must not be called during Run.
+func (s *Scheduler) Pass(ctx context.Context) {
+	now := time.Now().Round(0).UTC() // as it reads back from the store
+	var keys []model.JobKey
+	var plans []Plan
+	touched := s.touched.Take()
+	s.state.Read(func(view *state.View) {
+		keys = s.due(view, touched, now)
+		var seed [32]byte
+		_, _ = rand.Read(seed[:]) // never fails
+		planner := NewPlanner(view, now, seed)
+		for _, key := range keys {
+			plans = append(plans, planner.Plan(key))
+		}
+	})
+
+	errs := make([]error, len(keys))
+	var writers errgroup.Group
+	writers.SetLimit(parallelWrites)
+	for i, plan := range plans {
+		if len(plan.Update.Steps) > 0 {
+			writers.Go(func() error {
+				_, errs[i] = s.state.Apply(ctx, plan.Update)
+				return nil
+			})
+		}
+	}
+	_ = writers.Wait() // the errors are in errs
+	for i, key := range keys {
+		s.remember(key, plans[i], errs[i], now)
+		if err := errs[i]; err != nil && !errors.Is(err, store.ErrConflict) && ctx.Err() == nil {
+			s.log.Error("cannot schedule: "+err.Error(), "namespace", key.Namespace, "job", key.ID)
+		}
+	}
+}
+
+// due returns the jobs to plan, highest priority and oldest first.
+func (s *Scheduler) due(view *state.View, touched []state.Touched, now time.Time) []model.JobKey {
+	dirty := map[model.JobKey]bool{}
+	for _, t := range touched {
+		for _, key := range t.Jobs {
+			dirty[key] = true
+		}
+		if t.Nodes {
+			for key := range view.Jobs {
+				dirty[key] = true
+			}
+		}
+	}
+	if len(dirty) > 0 {
+		maps.Copy(dirty, s.waitingForRoom)
+	}
+	for key, at := range s.wakes {
+		if !at.After(now) {
+			dirty[key] = true
+		}
+	}
+	priority := func(key model.JobKey) int {
+		if job := view.Jobs[key].Value; job != nil {
+			return *view.CurrentSpec(job).Job.Priority
+		}
+		return 0
+	}
+	return slices.SortedFunc(maps.Keys(dirty), func(a, b model.JobKey) int {
+		return cmp.Or(cmp.Compare(priority(b), priority(a)), cmp.Compare(view.Jobs[a].Created, view.Jobs[b].Created), strings.Compare(a.String(), b.String()))
+	})
+}
+
+func (s *Scheduler) remember(key model.JobKey, plan Plan, err error, now time.Time) {
+	delete(s.wakes, key)
+	delete(s.waitingForRoom, key)
+	switch {
+	case errors.Is(err, store.ErrConflict):
+		s.wakes[key] = now
+	case err != nil:
+		s.wakes[key] = now.Add(retryDelay)
+	case !plan.Wake.IsZero():
+		s.wakes[key] = plan.Wake
+	}
+	if plan.WaitsForRoom {
+		s.waitingForRoom[key] = true
+	}
+}

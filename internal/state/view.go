@@ -1,0 +1,171 @@
+package state
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"holdfast/internal/model"
+	"holdfast/internal/store"
+)
+
+// Row is a record with the revisions at which it was made and last written. An absent one is zero.
+type Row[T any] struct {
+	Value             *T
+	Created, Modified uint64
+}
+
+// View is the store's content at one revision. The records in it may be kept, and must not be changed.
+type View struct {
+	Revision uint64
+	Jobs     map[model.JobKey]Row[model.Job]
+	Progress map[model.JobKey]Row[model.Progress]
+	Specs    map[model.JobKey]map[model.SpecID]*model.Spec
+	Allocs   map[string]Row[model.Alloc]
+	Statuses map[string]Row[model.Status]
+	Nodes    map[string]Row[model.Node]
+
+	format      int
+	allocsByJob map[model.JobKey]map[string]bool
+}
+
+// Touched names what a commit changed.
+type Touched struct {
+	// Jobs includes those whose allocations or statuses changed.
+	Jobs []model.JobKey
+	// Allocs holds the allocations that were written, and Deleted those that were removed.
+	Allocs, Deleted []string
+	Nodes           bool
+}
+
+func newView() *View {
+	return &View{
+		Jobs: map[model.JobKey]Row[model.Job]{}, Progress: map[model.JobKey]Row[model.Progress]{},
+		Specs:  map[model.JobKey]map[model.SpecID]*model.Spec{},
+		Allocs: map[string]Row[model.Alloc]{}, Statuses: map[string]Row[model.Status]{},
+		Nodes: map[string]Row[model.Node]{}, allocsByJob: map[model.JobKey]map[string]bool{},
+	}
+}
+
+// Job returns a job that has not been purged, or nil.
+func (v *View) Job(key model.JobKey) *model.Job {
+	if job := v.Jobs[key].Value; job != nil && !job.Purged {
+		return job
+	}
+	return nil
+}
+
+// CurrentSpec returns the spec of a job's current version.
+func (v *View) CurrentSpec(job *model.Job) *model.Spec { return v.Specs[job.Key][job.Current().Spec] }
+
+// SpecOf returns the spec that an allocation runs.
+func (v *View) SpecOf(alloc *model.Alloc) *model.Spec { return v.Specs[alloc.Job][alloc.Spec] }
+
+// SettledProgress returns a job's progress if the scheduler has seen the job as it is now, or nil.
+func (v *View) SettledProgress(key model.JobKey) *model.Progress {
+	if progress := v.Progress[key].Value; progress != nil && progress.JobRevision == v.Jobs[key].Modified {
+		return progress
+	}
+	return nil
+}
+
+// AllocsOf returns a job's allocations of every incarnation, oldest first.
+func (v *View) AllocsOf(key model.JobKey) []*model.Alloc {
+	allocs := make([]*model.Alloc, 0, len(v.allocsByJob[key]))
+	for id := range v.allocsByJob[key] {
+		allocs = append(allocs, v.Allocs[id].Value)
+	}
+	slices.SortFunc(allocs, func(a, b *model.Alloc) int {
+		return cmp.Or(cmp.Compare(a.Serial, b.Serial), strings.Compare(a.ID, b.ID))
+	})
+	return allocs
+}
+
+// apply takes in one change.
+func (v *View) apply(change store.Change, touched *Touched) error {
+	kind, rest, _ := strings.Cut(change.Key, "/")
+	var err error
+	switch kind {
+	case formatKey:
+		err = json.Unmarshal(change.Value, &v.format)
+	case jobKind:
+		err = set(v.Jobs, parseJobKey(rest), change)
+		touched.Jobs = append(touched.Jobs, parseJobKey(rest))
+	case progressKind:
+		err = set(v.Progress, parseJobKey(rest), change)
+		touched.Jobs = append(touched.Jobs, parseJobKey(rest))
+	case specKind:
+		err = v.applySpec(rest, change)
+	case allocKind:
+		_, id, _ := strings.Cut(rest, "/")
+		err = v.applyAlloc(id, change, touched)
+	case statusKind:
+		err = set(v.Statuses, rest, change)
+		if alloc := v.Allocs[rest].Value; alloc != nil {
+			touched.Jobs = append(touched.Jobs, alloc.Job)
+		}
+	case nodeKind:
+		err = set(v.Nodes, rest, change)
+		touched.Nodes = true
+	}
+	if err != nil {
+		return fmt.Errorf("cannot read the stored record %q: %w", change.Key, err)
+	}
+	return nil
+}
+
+func (v *View) applySpec(rest string, change store.Change) error {
+	key, id := parseJobKey(rest), model.SpecID(rest[strings.LastIndexByte(rest, '/')+1:])
+	if change.Deleted {
+		deleteNested(v.Specs, key, id)
+		return nil
+	}
+	spec := new(model.Spec)
+	setNested(v.Specs, key, id, spec)
+	return json.Unmarshal(change.Value, spec)
+}
+
+func (v *View) applyAlloc(id string, change store.Change, touched *Touched) error {
+	alloc := v.Allocs[id].Value
+	if err := set(v.Allocs, id, change); err != nil || change.Deleted && alloc == nil {
+		return err
+	}
+	if change.Deleted {
+		deleteNested(v.allocsByJob, alloc.Job, id)
+		touched.Deleted = append(touched.Deleted, id)
+	} else {
+		alloc = v.Allocs[id].Value
+		setNested(v.allocsByJob, alloc.Job, id, true)
+		touched.Allocs = append(touched.Allocs, id)
+	}
+	touched.Jobs = append(touched.Jobs, alloc.Job)
+	return nil
+}
+
+func set[K comparable, T any](table map[K]Row[T], key K, change store.Change) error {
+	if change.Deleted {
+		delete(table, key)
+		return nil
+	}
+	row := Row[T]{Value: new(T), Created: change.CreateRevision, Modified: change.ModRevision}
+	if err := json.Unmarshal(change.Value, row.Value); err != nil {
+		return err
+	}
+	table[key] = row
+	return nil
+}
+
+func setNested[K, L comparable, T any](table map[K]map[L]T, outer K, inner L, value T) {
+	if table[outer] == nil {
+		table[outer] = map[L]T{}
+	}
+	table[outer][inner] = value
+}
+
+func deleteNested[K, L comparable, T any](table map[K]map[L]T, outer K, inner L) {
+	if delete(table[outer], inner); len(table[outer]) == 0 {
+		delete(table, outer)
+	}
+}
