@@ -65,6 +65,8 @@ func kernelCommandLine(h *home, legacyCgroups bool) string {
 		"root=/dev/vda rootfstype=ext4 rw console=ttyS0 quiet panic=-1",
 		// These cost seconds under emulation, or fail on a busy host.
 		"mitigations=off cryptomgr.notests no_timer_check tsc=reliable",
+		// With libraries at fixed addresses, qemu translates them once, not for every process.
+		"norandmaps",
 		"systemd.show_status=1 systemd.log_color=0",
 		"systemd.hostname=" + h.hostname(), "systemd.machine_id=" + h.machineID,
 	}
