@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -28,6 +29,41 @@ type Scope struct {
 	// KillSignal and StopTimeout apply when systemd itself stops the scope.
 	KillSignal  syscall.Signal
 	StopTimeout time.Duration
+	Limits      Limits
+}
+
+// Limits are a scope's share of the machine. A zero value sets nothing.
+// systemd accepts a limit whose controller is missing, and does not enforce it.
+type Limits struct {
+	// MemoryMax also turns off swap, or the limit would only move memory there.
+	MemoryMax uint64
+	// MemoryLow is protected from reclaim.
+	MemoryLow uint64
+	// CPUWeight runs from 1 to 10000.
+	CPUWeight uint64
+	CPUs      []int
+	// Tasks counts processes and threads.
+	Tasks uint64
+}
+
+func (l Limits) properties() []systemd.Property {
+	var properties []systemd.Property
+	for name, value := range map[string]uint64{"MemoryMax": l.MemoryMax, "MemoryLow": l.MemoryLow, "CPUWeight": l.CPUWeight, "TasksMax": l.Tasks} {
+		if value != 0 {
+			properties = append(properties, set(name, value))
+		}
+	}
+	if l.MemoryMax != 0 {
+		properties = append(properties, set("MemorySwapMax", uint64(0)))
+	}
+	if len(l.CPUs) > 0 {
+		mask := make([]byte, slices.Max(l.CPUs)/8+1)
+		for _, cpu := range l.CPUs {
+			mask[cpu/8] |= 1 << (cpu % 8)
+		}
+		properties = append(properties, set("AllowedCPUs", mask))
+	}
+	return properties
 }
 
 // StartScope makes the scope. Success does not prove that the processes are in it: check their cgroup.
@@ -47,6 +83,7 @@ func (m *Manager) StartScope(ctx context.Context, scope Scope) error {
 		set("TimeoutStopUSec", uint64(max(scope.StopTimeout, time.Millisecond).Microseconds())),
 		set("CollectMode", "inactive-or-failed"),
 	}
+	properties = append(properties, scope.Limits.properties()...)
 	if !m.lacksOOMPolicy.Load() {
 		// By default one OOM kill would stop the whole scope. Versions without the setting do nothing.
 		err := m.startTransient(ctx, scope.Name, append(properties, set("OOMPolicy", "continue")))

@@ -1,7 +1,6 @@
 package lifecycle
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -34,8 +33,8 @@ type Conditions struct {
 	Stop *Order
 	// Hold interrupts the group for as long as it is set.
 	Hold *Hold
-	// Blocked is a reason for which no task may start now.
-	Blocked string
+	// Blocked, unless nil, is asked when a task is about to start. It gives a reason against that, or "".
+	Blocked func() string
 }
 
 // Hold is a node's wish to run nothing.
@@ -90,7 +89,7 @@ func (m *Machine) Advance(conditions Conditions) {
 	}
 	for _, task := range g.Tasks {
 		if policy := m.Policy.Task(task.Name); policy.Role != Poststop {
-			m.startIfDue(task, cmp.Or(m.awaitedStage(policy), conditions.Blocked))
+			m.startIfDue(task, m.awaitedStage(policy), conditions)
 		} else {
 			m.explain(task, "waiting for the other tasks to end")
 		}
@@ -118,23 +117,32 @@ func (m *Machine) awaitedStage(policy TaskPolicy) string {
 	return ""
 }
 
-func (m *Machine) startIfDue(task *Task, obstacle string) {
-	switch {
-	case task.Phase != Waiting && task.Phase != Restarting:
-	case m.Now.Before(task.NextTry):
-		m.wakeAt(task.NextTry)
-	case obstacle != "":
-		m.explain(task, obstacle)
-	default:
-		task.Runs++
-		task.Run = &Run{Boot: m.Boot}
-		task.Run.ID, task.Run.Scope = m.NameRun(slices.Index(m.Group.Tasks, task), task.Runs)
-		task.Phase, task.Reason, task.NextTry = Starting, "starting", time.Time{}
-		if task.Budget.Since.IsZero() {
-			task.Budget.Since = m.Now
-		}
-		m.Group.Started, m.Changed = true, true
+func (m *Machine) startIfDue(task *Task, obstacle string, conditions Conditions) {
+	if task.Phase != Waiting && task.Phase != Restarting {
+		return
 	}
+	if m.Now.Before(task.NextTry) {
+		m.wakeAt(task.NextTry)
+		return
+	}
+	if obstacle == "" && conditions.Blocked != nil {
+		obstacle = conditions.Blocked()
+	}
+	if obstacle != "" {
+		m.explain(task, obstacle)
+		return
+	}
+	m.intend(task, task.Runs+1)
+}
+
+func (m *Machine) intend(task *Task, number int) {
+	task.Runs, task.Run = number, &Run{Boot: m.Boot, Intended: m.Now}
+	task.Run.ID, task.Run.Scope = m.NameRun(slices.Index(m.Group.Tasks, task), number)
+	task.Phase, task.Reason, task.NextTry = Starting, "starting", time.Time{}
+	if task.Budget.Since.IsZero() {
+		task.Budget.Since = m.Now
+	}
+	m.Group.Started, m.Changed = true, true
 }
 
 // explain says why a task that could start does not.

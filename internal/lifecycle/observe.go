@@ -45,6 +45,17 @@ func (m *Machine) Observe(task *Task, seen keeper.Run) {
 	}
 }
 
+// Reclaim takes in a run that is later than the Group knows of, as after the loss of its record.
+func (m *Machine) Reclaim(seen keeper.Run) {
+	task := m.Group.Task(seen.Task)
+	if task == nil || !seen.Released || seen.Number <= task.Runs {
+		return
+	}
+	m.intend(task, seen.Number)
+	task.Run.ID, task.Run.Scope, task.GaveUp = seen.ID, seen.Scope, false
+	m.Group.Boot, m.Group.Parked, m.Group.End = m.Boot, "", nil
+}
+
 func (m *Machine) longestStop() time.Duration {
 	total := m.Policy.ShutdownDelay
 	for _, task := range m.Policy.Tasks {
@@ -137,6 +148,13 @@ func (m *Machine) NeverRan(task *Task, reason string, pause bool) {
 	task.Phase, task.Run, task.Reason, m.Changed = Waiting, nil, reason, true
 	if pause {
 		task.NextTry = m.Now.Add(startRetryDelay)
+	}
+}
+
+// Delayed says why a start is taking its time.
+func (m *Machine) Delayed(task *Task, reason string) {
+	if task.Phase == Starting && task.Reason != reason {
+		task.Reason, m.Changed = reason, true
 	}
 }
 

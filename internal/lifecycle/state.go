@@ -129,6 +129,7 @@ type Task struct {
 // Run is one attempt at a task. It has one scope, and never starts twice.
 type Run struct {
 	ID, Scope, Boot string
+	Intended        time.Time
 
 	Main         proc.Identity `json:",omitzero"`
 	Cgroup       cgroup.Group  `json:",omitzero"`

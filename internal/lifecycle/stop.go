@@ -184,21 +184,22 @@ func (m *Machine) runPoststop(conditions Conditions) (left bool) {
 		}
 		left = true
 		switch {
-		case limited && task.Phase == Running:
+		case limited && task.Run != nil:
 			deadline := hold.Since.Add(hold.PoststopLimit)
-			if task.StartedAt.After(hold.Since) {
-				deadline = task.StartedAt.Add(hold.PoststopLimit)
+			if task.Run.Intended.After(hold.Since) {
+				deadline = task.Run.Intended.Add(hold.PoststopLimit)
 			}
 			if m.Now.Before(deadline) {
 				m.wakeAt(deadline)
 			} else {
 				reason := fmt.Sprintf("%s, and a poststop task gets %s then", hold.Reason, hold.PoststopLimit)
 				m.stopRun(task, Order{Outcome: Interrupted, Reason: reason}, keeper.StopOrder{}, 0)
+				task.HasStarted = true
 			}
-		case limited && task.Run == nil && task.HasStarted:
+		case limited && task.HasStarted:
 			// It has had its turn. The node leaves, and the task is tried again on its return.
 		default:
-			m.startIfDue(task, conditions.Blocked)
+			m.startIfDue(task, "", conditions)
 		}
 	}
 	return left

@@ -1,6 +1,10 @@
 package model
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/hashicorp/nomad/api"
+)
 
 // Node is what a node says of itself.
 type Node struct {
@@ -20,6 +24,11 @@ type Node struct {
 
 	// Controllers holds the cgroup controllers that can limit tasks.
 	Controllers []string
+}
+
+// CPUFor returns the MHz that a task's resources take up on the node.
+func (n *Node) CPUFor(resources *api.Resources) int {
+	return *resources.CPU + *resources.Cores*n.CPU/max(len(n.Cores), 1)
 }
 
 // Variable resolves a name such as node.unique.name, attr.kernel.name or meta.rack.

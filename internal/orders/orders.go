@@ -4,9 +4,11 @@ package orders
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/hashicorp/nomad/api"
 
 	"holdfast/internal/lifecycle"
 	"holdfast/internal/model"
@@ -99,4 +101,28 @@ func Stop(view *state.View, key model.JobKey, purge, noDelay bool, origin Origin
 		update.Add(state.PutJob(key, &next).IfUnchanged(view.Jobs[key].Modified))
 	}
 	return update, nil
+}
+
+// Preserve returns the spec with the counts or resources that its job has now.
+func Preserve(view *state.View, spec *model.Spec, counts, resources bool) *model.Spec {
+	job := view.Job(spec.Key())
+	if job == nil || !counts && !resources {
+		return spec
+	}
+	next := spec.Copy()
+	for _, was := range view.CurrentSpec(job).Job.TaskGroups {
+		group := next.LookupTaskGroup(*was.Name)
+		if group == nil {
+			continue
+		}
+		if counts {
+			group.Count = was.Count
+		}
+		for _, task := range group.Tasks {
+			if i := slices.IndexFunc(was.Tasks, func(t *api.Task) bool { return t.Name == task.Name }); i >= 0 && resources {
+				task.Resources = was.Tasks[i].Resources
+			}
+		}
+	}
+	return model.NewSpec(next)
 }

@@ -79,7 +79,7 @@ func (c *cluster) count(alloc *model.Alloc, spec *model.Spec, sign int) {
 
 func (h *host) demand(group *api.TaskGroup) (cpu, memoryMB int) {
 	for _, task := range group.Tasks {
-		cpu += *task.Resources.CPU + *task.Resources.Cores*h.CPU/max(len(h.Cores), 1)
+		cpu += h.CPUFor(task.Resources)
 		memoryMB += *task.Resources.MemoryMB
 	}
 	return cpu, memoryMB

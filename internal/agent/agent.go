@@ -1,0 +1,157 @@
+// Package agent wires the API, the store, the scheduler and the node loop into one process,
+// and decides what that process's end means for the tasks.
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"holdfast/internal/allocdir"
+	"holdfast/internal/httpapi"
+	"holdfast/internal/liaison"
+	"holdfast/internal/node"
+	"holdfast/internal/scheduler"
+	"holdfast/internal/state"
+)
+
+const (
+	// How long readiness waits for the keeper. The agent is of some use without it.
+	readyPatience = 3 * time.Second
+	// How long the last requests and writes get when the agent exits.
+	exitPatience = 3 * time.Second
+)
+
+// Run is the agent. It returns nil after a signal, once the tasks have got what the signal means.
+func Run(options Options) error {
+	signalled := catchSignals()
+	h, err := newHome(options, false)
+	if err != nil {
+		return err
+	}
+	defer h.close()
+	if err := h.open(); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	failed := make(chan error, 2)
+
+	st, closeStore, err := h.openState(ctx, failed)
+	if err != nil {
+		return err
+	}
+	defer closeStore()
+	reporter := liaison.NewReporter(st, h.log)
+	n, err := h.join(ctx, st, reporter)
+	if err != nil {
+		return err
+	}
+	listener, err := listen(h.instance)
+	if err != nil {
+		return err
+	}
+	go n.Run(ctx)
+	// In this order, so that nothing is scheduled twice, and no stored stop is late.
+	plans := scheduler.New(st, h.log)
+	plans.Pass(ctx)
+	liaison.Deliver(ctx, st, n)
+	go plans.Run(ctx)
+	go reporter.Run(ctx)
+
+	closing, startClosing := context.WithCancel(ctx)
+	defer startClosing()
+	server := h.api(closing, st, n).Server()
+	go func() {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			failed <- fmt.Errorf("cannot serve the API: %w", err)
+		}
+	}()
+	h.announceReady(ctx, n, reporter)
+
+	select {
+	case err := <-failed:
+		return err
+	case received := <-signalled:
+		err = h.leave(ctx, n, h.decideOnSignal(ctx, received))
+	}
+	last, cancelLast := context.WithTimeout(ctx, exitPatience)
+	defer cancelLast()
+	startClosing()
+	// Past the deadline these lose nothing: the keeper and the store have it all.
+	_ = server.Shutdown(last)
+	_ = n.Flush(last)
+	reporter.Flush(last)
+	return err
+}
+
+// catchSignals also handles the signals that must not end the agent, or cut a drain short.
+func catchSignals() <-chan os.Signal {
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGPIPE)
+	signalled := make(chan os.Signal, 1)
+	signal.Notify(signalled, syscall.SIGTERM, syscall.SIGINT)
+	return signalled
+}
+
+func (h *home) api(closing context.Context, st *state.State, n *node.Node) *httpapi.API {
+	return &httpapi.API{
+		State: st, Node: n, Config: h.config, Log: h.log, Closing: closing, OnStop: h.onStop,
+		Dir: func(id string) allocdir.Dir { return allocdir.For(h.config.DataDir, h.instance.SecretsDir(), id) },
+		Warnings: func(ctx context.Context) ([]string, error) {
+			warnings, err := n.Warnings(ctx)
+			return append(h.warnings(), warnings...), err
+		},
+	}
+}
+
+// announceReady waits until status shows what the node found, so that it does when systemctl returns.
+func (h *home) announceReady(ctx context.Context, n *node.Node, reporter *liaison.Reporter) {
+	patient, cancel := context.WithTimeout(ctx, readyPatience)
+	defer cancel()
+	select {
+	case <-n.Reattached():
+		reporter.Flush(patient)
+	case <-patient.Done():
+	}
+	counts, _ := n.Count(ctx) // the loop runs for as long as ctx
+	h.log.Info(fmt.Sprintf("ready on %s: %s", h.instance.Socket(), describeCounts(counts)))
+	for _, warning := range h.warnings() {
+		h.log.Warn(warning)
+	}
+	h.notifier.ready()
+	go h.notifier.feedWatchdog(ctx, n)
+}
+
+// StopTasks runs the ordinary node loop, with no store and no API, until the node is empty.
+// With ifDue it does so only if a stop of the agent's unit, or of the machine, calls for that.
+func StopTasks(options Options, ifDue bool) error {
+	catchSignals()
+	h, err := newHome(options, true)
+	if err != nil {
+		return err
+	}
+	defer h.close()
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	verdict := h.decideWithoutAgent(ctx, ifDue)
+	if verdict.action == keep {
+		return nil
+	}
+	if err := h.open(); err != nil {
+		return err
+	}
+	n, err := h.openAlone()
+	if err != nil {
+		return err
+	}
+	go n.Run(ctx)
+	err = h.leave(ctx, n, verdict)
+	last, cancelLast := context.WithTimeout(ctx, exitPatience)
+	defer cancelLast()
+	return errors.Join(err, n.Flush(last))
+}

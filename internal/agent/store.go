@@ -1,0 +1,73 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"holdfast/internal/disk"
+	"holdfast/internal/state"
+	"holdfast/internal/store/boltstore"
+)
+
+func (h *home) storeFile() string { return filepath.Join(h.config.DataDir, "state.db") }
+
+// lossFile holds the warning that the store was lost, until an operator removes it.
+func (h *home) lossFile() string { return filepath.Join(h.config.DataDir, "store-was-lost") }
+
+// openState opens the store and keeps its view current. A failure to do so is sent to failed.
+func (h *home) openState(ctx context.Context, failed chan<- error) (*state.State, func(), error) {
+	backing, opened, err := boltstore.Open(h.storeFile())
+	if errors.Is(err, boltstore.ErrNewer) {
+		return nil, nil, Refusal{err}
+	} else if err != nil {
+		return nil, nil, err
+	}
+	closeStore := func() { _ = backing.Close() } // every write has been synced
+	st, err := state.Load(ctx, backing)
+	if errors.Is(err, state.ErrNewer) {
+		err = refuse("cannot use %s: %w", h.storeFile(), err)
+	}
+	if err == nil {
+		go func() { failed <- fmt.Errorf("cannot follow the store: %w", st.Follow(ctx)) }()
+		err = h.initialize(ctx, st, opened)
+	}
+	if err != nil {
+		closeStore()
+		return nil, nil, err
+	}
+	return st, closeStore, nil
+}
+
+// initialize takes a blank store into use. If the node has run before, the loss is noted first.
+func (h *home) initialize(ctx context.Context, st *state.State, opened boltstore.Opened) error {
+	if !st.Blank() {
+		return nil
+	}
+	if _, err := os.Stat(h.identityFile()); err == nil || len(h.contents.Records) > 0 || opened.Damage != nil {
+		cause := "was missing"
+		if opened.Damage != nil {
+			cause = fmt.Sprintf("was damaged (%v) and was set aside as %s", opened.Damage, opened.SetAside)
+		}
+		note := fmt.Sprintf("on %s the store %s\n", time.Now().Format(time.DateTime), cause)
+		if err := disk.Write(h.lossFile(), []byte(note)); err != nil {
+			return err
+		}
+	}
+	return st.MarkUsed(ctx)
+}
+
+// warnings lists what is wrong with the agent's own footing.
+func (h *home) warnings() []string {
+	note, err := os.ReadFile(h.lossFile())
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return []string{fmt.Sprintf("%s. The jobs with tasks on this node were recovered; other jobs may be missing. Run those again, then remove %s",
+		strings.TrimSpace(string(note)), h.lossFile())}
+}

@@ -1,0 +1,140 @@
+// Package allocdir makes and removes an allocation's folders, laid out as Nomad's.
+package allocdir
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/moby/sys/mountinfo"
+
+	"holdfast/internal/logfile"
+)
+
+// Dir is one allocation's folders.
+type Dir struct {
+	// Root is alloc/<id> in the data folder.
+	Root string
+	// SecretsRoot is on a tmpfs. A task's secrets folder leads there, so that a reboot can never
+	// leave it on disk, and so that systemd has no mount per task to track, or to unmount at shutdown.
+	SecretsRoot string
+}
+
+// For returns the folders of the allocation with that ID.
+func For(dataDir, secretsDir, id string) Dir {
+	return Dir{Root: filepath.Join(dataDir, "alloc", id), SecretsRoot: filepath.Join(secretsDir, id)}
+}
+
+// Shared is the folder that the allocation's tasks share.
+func (d Dir) Shared() string { return filepath.Join(d.Root, "alloc") }
+
+// Task is a task's working directory.
+func (d Dir) Task(task string) string { return filepath.Join(d.Root, task) }
+
+// Local is a task's own folder.
+func (d Dir) Local(task string) string { return filepath.Join(d.Root, task, "local") }
+
+// Secrets is where a task's secrets really are.
+func (d Dir) Secrets(task string) string { return filepath.Join(d.SecretsRoot, task) }
+
+// SecretsLink is where a task that is not isolated finds its secrets.
+func (d Dir) SecretsLink(task string) string { return filepath.Join(d.Root, task, "secrets") }
+
+// Logs names the files of a task's "stdout" or "stderr".
+func (d Dir) Logs(task, stream string) logfile.Series {
+	return logfile.Series{Dir: filepath.Join(d.Shared(), "logs"), Stem: task + "." + stream}
+}
+
+// TaskSetup is what Prepare needs to know of a task.
+type TaskSetup struct {
+	Name     string
+	UID, GID int
+	// Isolated tasks get their secrets by a mount in their own namespace.
+	Isolated bool
+	// Reachable is set if some task of the group runs on the host as another user than the agent's.
+	// Otherwise nobody else can enter the allocation's folder at all.
+	Reachable bool
+}
+
+// Prepare makes what is missing of the folders that a task needs.
+func (d Dir) Prepare(task TaskSetup) error {
+	// In a private allocation a task's folders are open, as in Nomad, for tasks that change user.
+	gate, own := fs.FileMode(0o700), fs.FileMode(0o777)
+	if task.Reachable {
+		gate, own = 0o711, 0o700
+	}
+	const common = fs.ModeSticky | 0o777
+	for _, folder := range []struct {
+		path  string
+		mode  fs.FileMode
+		owned bool
+	}{
+		{d.Root, gate, false},
+		{d.Shared(), common, false},
+		{filepath.Join(d.Shared(), "data"), 0o777, false},
+		{filepath.Join(d.Shared(), "logs"), common, false},
+		{filepath.Join(d.Shared(), "tmp"), common, false},
+		{d.Task(task.Name), 0o755, true},
+		{d.Local(task.Name), own, true},
+		{filepath.Join(d.Task(task.Name), "tmp"), common, false},
+		{d.SecretsRoot, gate, false},
+		{d.Secrets(task.Name), own, true},
+	} {
+		// What exists is left as it is: a task may have put a link there.
+		err := os.Mkdir(folder.path, 0o700)
+		if errors.Is(err, fs.ErrExist) {
+			continue
+		}
+		if err == nil {
+			err = finish(folder.path, folder.mode, folder.owned, task)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if task.Isolated {
+		return nil
+	}
+	if err := os.Symlink(d.Secrets(task.Name), d.SecretsLink(task.Name)); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
+}
+
+// finish works through a descriptor, since a sibling task could swap the new folder for a link.
+func finish(path string, mode fs.FileMode, owned bool, task TaskSetup) error {
+	folder, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW, 0)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	if owned && task.UID != os.Geteuid() {
+		if err := folder.Chown(task.UID, task.GID); err != nil {
+			return err
+		}
+	}
+	return folder.Chmod(mode)
+}
+
+// RemoveSecrets removes the secrets of every task.
+func (d Dir) RemoveSecrets() error { return os.RemoveAll(d.SecretsRoot) }
+
+// Remove removes all the folders, unless a task has left something mounted in them.
+func (d Dir) Remove() error {
+	root, err := filepath.EvalSymlinks(d.Root)
+	if errors.Is(err, fs.ErrNotExist) {
+		return d.RemoveSecrets()
+	} else if err != nil {
+		return err
+	}
+	mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(root))
+	if err != nil {
+		return err
+	} else if len(mounts) > 0 {
+		return fmt.Errorf("%s is a mount point, whose files are not holdfast's to delete; unmount it", mounts[0].Mountpoint)
+	}
+	return errors.Join(os.RemoveAll(root), d.RemoveSecrets())
+}

@@ -1,0 +1,113 @@
+// Package driver turns a task into the program that a gate executes: raw_exec as it is,
+// and exec in namespaces of its own.
+package driver
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/hashicorp/nomad/api"
+
+	"holdfast/internal/allocdir"
+	"holdfast/internal/keeper"
+	"holdfast/internal/taskenv"
+)
+
+// The host folders that an exec task sees, read-only. They are those that Nomad copies.
+var systemFolders = []string{"/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/run/resolvconf", "/run/systemd/resolve"}
+
+// Host is what the drivers need to know of the node.
+type Host struct {
+	// AllowedCapabilities is nil for Nomad's default set.
+	AllowedCapabilities []string
+	// Private folders stay hidden from exec tasks, even if they lie in a system folder.
+	Private []string
+	Environ []string
+}
+
+// Launch is a task that is ready to start.
+type Launch struct {
+	Program keeper.Program
+	UID     int
+	// PrivatePIDs is set if the task needs a PID namespace.
+	PrivatePIDs bool
+	Folders     allocdir.TaskSetup
+}
+
+// Build works out how to start a task. It changes nothing.
+func Build(host Host, task taskenv.Task, dir allocdir.Dir) (Launch, error) {
+	name, isolated := task.Task.Name, task.Task.Driver == Exec
+	config, err := DecodeConfig(task.Task.Driver, task.Task.Config)
+	if err != nil {
+		return Launch{}, err
+	}
+	userName := task.Task.User
+	if isolated {
+		userName = cmp.Or(userName, "nobody")
+	}
+	account, err := lookUp(userName)
+	if err != nil {
+		return Launch{}, err
+	}
+	base := taskenv.Inherited(host.Environ)
+	base["HOME"], base["USER"], base["LOGNAME"] = account.home, account.name, account.name
+
+	root, folders := dir.Task(name), taskenv.Folders{Alloc: dir.Shared(), Local: dir.Local(name), Secrets: dir.SecretsLink(name)}
+	if isolated {
+		root, folders = "/", taskenv.Folders{Alloc: "/alloc", Local: "/local", Secrets: "/secrets"}
+		base["TMPDIR"] = "/tmp"
+	}
+	env := taskenv.New(task, folders, base)
+	launch := Launch{
+		UID: account.UID,
+		Program: keeper.Program{
+			Command: env.Expand(config.Command), Env: env.List(), Dir: root, OOMScoreAdjust: config.OOMScoreAdj,
+			TaskDirs: []string{folders.Local, root}, SystemDirs: filepath.SplitList(env.Get("PATH")),
+		},
+		Folders: allocdir.TaskSetup{
+			Name: name, UID: account.UID, GID: account.GID, Isolated: isolated,
+			Reachable: slices.ContainsFunc(task.Group.Tasks, runsOnHostAsOther),
+		},
+	}
+	for _, arg := range config.Args {
+		launch.Program.Args = append(launch.Program.Args, env.Expand(arg))
+	}
+	if config.WorkDir != "" {
+		if launch.Program.Dir = env.Expand(config.WorkDir); !filepath.IsAbs(launch.Program.Dir) {
+			return Launch{}, fmt.Errorf("cannot use work_dir %q: it must be an absolute path", launch.Program.Dir)
+		}
+	}
+	if account.UID != os.Geteuid() {
+		launch.Program.User = &account.User
+	}
+	if isolated {
+		launch.PrivatePIDs = config.PIDMode != "host"
+		launch.Program.Sandbox, err = sandbox(host, config, dir, name)
+	}
+	return launch, err
+}
+
+func runsOnHostAsOther(task *api.Task) bool {
+	return task.Driver == RawExec && task.User != "" && task.User != "root"
+}
+
+func sandbox(host Host, config Config, dir allocdir.Dir, task string) (*keeper.Sandbox, error) {
+	capabilities, err := Capabilities(host.AllowedCapabilities, config.CapAdd, config.CapDrop)
+	if err != nil {
+		return nil, err
+	}
+	box := &keeper.Sandbox{
+		Root: dir.Task(task), Hidden: host.Private, HostIPC: config.IPCMode == "host", Capabilities: capabilities,
+		Binds: []keeper.Bind{
+			{Source: dir.Shared(), Target: "/alloc", Writable: true},
+			{Source: dir.Secrets(task), Target: "/secrets", Writable: true},
+		},
+	}
+	for _, folder := range systemFolders {
+		box.Binds = append(box.Binds, keeper.Bind{Source: folder, Target: folder})
+	}
+	return box, nil
+}

@@ -1,0 +1,179 @@
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/nomad/api"
+
+	"holdfast/internal/model"
+	"holdfast/internal/orders"
+	"holdfast/internal/state"
+	"holdfast/internal/wire"
+)
+
+type jobHandler func(http.ResponseWriter, *http.Request, model.JobKey) error
+
+// routeJob splits /v1/job/ID/action by the action, since an ID can hold slashes.
+func (a *API) routeJob(w http.ResponseWriter, r *http.Request) error {
+	method := r.Method
+	if method == http.MethodPost {
+		method = http.MethodPut
+	}
+	rest := strings.TrimPrefix(r.URL.EscapedPath(), "/v1/job/")
+	for _, route := range []struct {
+		method, suffix string
+		handle         jobHandler
+	}{
+		{http.MethodGet, "/allocations", a.jobAllocations},
+		{http.MethodGet, "/summary", a.jobSummary},
+		{http.MethodGet, "", a.readJob},
+		{http.MethodPut, "", a.registerAs},
+		{http.MethodDelete, "", a.stopJob},
+	} {
+		if escaped, ok := strings.CutSuffix(rest, route.suffix); ok && route.method == method {
+			id, err := url.PathUnescape(escaped)
+			if err != nil {
+				return badRequest("invalid job ID: %w", err)
+			}
+			return route.handle(w, r, model.JobKey{Namespace: namespace(r), ID: id})
+		}
+	}
+	return notServed(w, r)
+}
+
+func namespace(r *http.Request) string {
+	return cmp.Or(r.URL.Query().Get("namespace"), api.DefaultNamespace)
+}
+
+// selects applies a list's namespace and prefix parameters.
+func selects(r *http.Request) func(jobNamespace, id string) bool {
+	wanted, prefix := namespace(r), r.URL.Query().Get("prefix")
+	return func(jobNamespace, id string) bool {
+		return (wanted == api.AllNamespacesNamespace || wanted == jobNamespace) && strings.HasPrefix(id, prefix)
+	}
+}
+
+// queryJob is query for one job that must exist.
+func queryJob[T any](a *API, w http.ResponseWriter, r *http.Request, key model.JobKey, answer func(*state.View, *model.Job) T) error {
+	return query(a, w, r, func(view *state.View) (T, error) {
+		job := view.Job(key)
+		if job == nil {
+			var none T
+			return none, orders.ErrNoJob
+		}
+		return answer(view, job), nil
+	})
+}
+
+func (a *API) listJobs(w http.ResponseWriter, r *http.Request) error {
+	selected := selects(r)
+	return query(a, w, r, func(view *state.View) ([]*api.JobListStub, error) {
+		stubs := []*api.JobListStub{}
+		for key := range view.Jobs {
+			if job := view.Job(key); job != nil && selected(key.Namespace, key.ID) {
+				stubs = append(stubs, jobStub(view, job))
+			}
+		}
+		slices.SortFunc(stubs, func(a, b *api.JobListStub) int {
+			return cmp.Or(strings.Compare(a.ID, b.ID), strings.Compare(a.Namespace, b.Namespace))
+		})
+		return stubs, nil
+	})
+}
+
+func (a *API) listNamespaces(w http.ResponseWriter, r *http.Request) error {
+	return query(a, w, r, func(view *state.View) ([]*api.Namespace, error) {
+		names := map[string]bool{api.DefaultNamespace: true}
+		for key := range view.Jobs {
+			if view.Job(key) != nil {
+				names[key.Namespace] = true
+			}
+		}
+		var namespaces []*api.Namespace
+		for _, name := range slices.Sorted(maps.Keys(names)) {
+			namespaces = append(namespaces, &api.Namespace{Name: name})
+		}
+		return namespaces, nil
+	})
+}
+
+func (a *API) readJob(w http.ResponseWriter, r *http.Request, key model.JobKey) error {
+	return queryJob(a, w, r, key, func(view *state.View, job *model.Job) *api.Job { return jobShape(view, job, job.Current()) })
+}
+
+func (a *API) jobSummary(w http.ResponseWriter, r *http.Request, key model.JobKey) error {
+	return queryJob(a, w, r, key, summary)
+}
+
+func (a *API) jobAllocations(w http.ResponseWriter, r *http.Request, key model.JobKey) error {
+	all, err := flag(r, "all")
+	if err != nil {
+		return err
+	}
+	return query(a, w, r, func(view *state.View) ([]*wire.AllocationStub, error) {
+		allocs := view.AllocsOf(key)
+		if job := view.Job(key); job != nil && !all {
+			allocs = slices.DeleteFunc(allocs, func(alloc *model.Alloc) bool { return alloc.Incarnation != job.Incarnation })
+		}
+		return a.shaper(view).stubs(allocs), nil
+	})
+}
+
+func (a *API) jobDetail(w http.ResponseWriter, r *http.Request) error {
+	key := model.JobKey{Namespace: namespace(r), ID: r.PathValue("id")}
+	return queryJob(a, w, r, key, func(view *state.View, job *model.Job) wire.JobDetail {
+		detail := wire.JobDetail{Warnings: a.nodeWarnings(view, view.CurrentSpec(job).Job)}
+		if progress := view.SettledProgress(key); progress != nil {
+			detail.Settled, detail.Outcome = true, string(progress.Outcome)
+			for _, group := range slices.Sorted(maps.Keys(progress.Pending)) {
+				unplaced := progress.Pending[group]
+				detail.Pending = append(detail.Pending, fmt.Sprintf("group %q (%d unplaced): %s", group, unplaced.Count, unplaced.Reason))
+			}
+		}
+		return detail
+	})
+}
+
+func (a *API) stopJob(w http.ResponseWriter, r *http.Request, key model.JobKey) error {
+	purge, err := flag(r, "purge")
+	if err != nil {
+		return err
+	}
+	noDelay, err := flag(r, "no_shutdown_delay")
+	if err != nil {
+		return err
+	}
+	verb := "stop"
+	if purge {
+		verb = "purge"
+	}
+	index, err := a.order(r, key, verb, func(view *state.View, origin orders.Origin) (state.Update, error) {
+		return orders.Stop(view, key, purge, noDelay, origin)
+	})
+	if err != nil {
+		return err
+	}
+	return reply(w, index, api.JobDeregisterResponse{JobModifyIndex: index})
+}
+
+// order stores what a user asks of a job, and says so in the journal.
+func (a *API) order(r *http.Request, key model.JobKey, verb string, decide func(*state.View, orders.Origin) (state.Update, error)) (uint64, error) {
+	from, changed := origin(r), false
+	// A client that hangs up must not leave the outcome of its order open.
+	index, err := a.State.Change(context.WithoutCancel(r.Context()), func(view *state.View) (state.Update, error) {
+		update, err := decide(view, from)
+		changed = len(update.Steps) > 0
+		return update, err
+	})
+	if err == nil && changed {
+		a.Log.Info(fmt.Sprintf("job %q: %s ordered by %s", key.ID, verb, from.By), "namespace", key.Namespace, "job", key.ID)
+	}
+	return index, err
+}

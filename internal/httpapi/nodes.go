@@ -1,0 +1,117 @@
+package httpapi
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/nomad/api"
+
+	"holdfast/internal/model"
+	"holdfast/internal/state"
+	"holdfast/internal/version"
+	"holdfast/internal/wire"
+)
+
+var errNoNode = failure{http.StatusNotFound, errors.New("node not found")}
+
+func (a *API) listNodes(w http.ResponseWriter, r *http.Request) error {
+	return query(a, w, r, func(view *state.View) ([]*api.NodeListStub, error) {
+		stubs := []*api.NodeListStub{}
+		for id, row := range view.Nodes {
+			if !strings.HasPrefix(id, r.URL.Query().Get("prefix")) {
+				continue
+			}
+			node := nodeShape(view, id)
+			stubs = append(stubs, &api.NodeListStub{
+				ID: id, Address: row.Value.IP, Datacenter: node.Datacenter, Name: node.Name, NodeClass: node.NodeClass, NodePool: node.NodePool,
+				Version: node.Attributes["holdfast.version"], Drain: node.Drain, SchedulingEligibility: node.SchedulingEligibility,
+				Status: node.Status, Drivers: node.Drivers, LastDrain: node.LastDrain, CreateIndex: node.CreateIndex, ModifyIndex: node.ModifyIndex,
+			})
+		}
+		slices.SortFunc(stubs, func(a, b *api.NodeListStub) int { return strings.Compare(a.Name, b.Name) })
+		return stubs, nil
+	})
+}
+
+func (a *API) readNode(w http.ResponseWriter, r *http.Request) error {
+	return query(a, w, r, func(view *state.View) (*api.Node, error) {
+		if view.Nodes[r.PathValue("id")].Value == nil {
+			return nil, errNoNode
+		}
+		return nodeShape(view, r.PathValue("id")), nil
+	})
+}
+
+// nodeShape leaves HTTPAddr empty, or Nomad's clients would dial it for logs.
+func nodeShape(view *state.View, id string) *api.Node {
+	row := view.Nodes[id]
+	node := row.Value
+	shape := &api.Node{
+		ID: id, Name: node.Name, Datacenter: node.Datacenter, NodeClass: node.Class, NodePool: node.Pool,
+		Attributes: node.Attributes, Meta: node.Meta, Drivers: map[string]*api.DriverInfo{},
+		Status: api.NodeStatusReady, SchedulingEligibility: api.NodeSchedulingEligible,
+		NodeResources: &api.NodeResources{
+			Cpu:            api.NodeCpuResources{CpuShares: int64(node.CPU), TotalCpuCores: uint16(len(node.Cores))},
+			Memory:         api.NodeMemoryResources{MemoryMB: int64(node.MemoryMB)},
+			MinDynamicPort: node.MinPort, MaxDynamicPort: node.MaxPort,
+		},
+		ReservedResources: &api.NodeReservedResources{
+			Cpu:    api.NodeReservedCpuResources{CpuShares: uint64(node.ReservedCPU)},
+			Memory: api.NodeReservedMemoryResources{MemoryMB: uint64(node.ReservedMemoryMB)},
+		},
+		CreateIndex: row.Created, ModifyIndex: row.Modified,
+	}
+	for name, problem := range node.Drivers {
+		shape.Drivers[name] = &api.DriverInfo{Detected: problem == "", Healthy: problem == "", HealthDescription: cmp.Or(problem, "Healthy")}
+	}
+	return shape
+}
+
+func (a *API) nodeAllocations(w http.ResponseWriter, r *http.Request) error {
+	return query(a, w, r, func(view *state.View) ([]*wire.Allocation, error) {
+		var allocs []*model.Alloc
+		for _, row := range view.Allocs {
+			if row.Value.Node == r.PathValue("id") {
+				allocs = append(allocs, row.Value)
+			}
+		}
+		sortNewestFirst(allocs)
+		shaper, shapes := a.shaper(view), make([]*wire.Allocation, len(allocs))
+		for i, alloc := range allocs {
+			shapes[i] = shaper.allocation(alloc)
+		}
+		return shapes, nil
+	})
+}
+
+func (a *API) nodeDetail(w http.ResponseWriter, r *http.Request) error {
+	warnings, err := a.Warnings(r.Context())
+	if err != nil {
+		return err
+	}
+	return reply(w, a.State.Revision(), wire.NodeDetail{NodeID: a.Node.Self.ID, Version: version.Number, OnStop: a.OnStop(r.Context()), Warnings: warnings})
+}
+
+func (a *API) agentSelf(w http.ResponseWriter, _ *http.Request) error {
+	self := a.Node.Self
+	return reply(w, a.State.Revision(), api.AgentSelf{
+		Config: map[string]any{
+			"NodeName": self.Name, "Datacenter": self.Datacenter, "Region": self.Region, "DataDir": a.Config.DataDir,
+			"Version": map[string]string{"Version": version.Number},
+		},
+		Member: api.AgentMember{Name: self.Name, Status: "alive"},
+		Stats:  map[string]map[string]string{"client": {"node_id": self.ID}},
+	})
+}
+
+// agentHealth answers only if the node's loop does.
+func (a *API) agentHealth(w http.ResponseWriter, r *http.Request) error {
+	if _, err := a.Node.Count(r.Context()); err != nil {
+		return err
+	}
+	healthy := &api.AgentHealth{Ok: true, Message: "ok"}
+	return reply(w, a.State.Revision(), api.AgentHealthResponse{Client: healthy, Server: healthy})
+}

@@ -1,0 +1,220 @@
+// Package httpapi serves Nomad's routes and holdfast's own. Whoever can reach it is root on the node.
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"holdfast/internal/allocdir"
+	"holdfast/internal/config"
+	"holdfast/internal/node"
+	"holdfast/internal/orders"
+	"holdfast/internal/state"
+	"holdfast/internal/store"
+	"holdfast/internal/wire"
+)
+
+const (
+	maxBodyBytes   = 4 << 20
+	maxHeaderBytes = 64 << 10
+	// Nomad's bounds for a blocking query.
+	defaultWait, maxWait = 5 * time.Minute, 10 * time.Minute
+)
+
+// API is what the routes work with.
+type API struct {
+	State  *state.State
+	Node   *node.Node
+	Config config.Config
+	Log    *slog.Logger
+	// Dir gives an allocation's folders.
+	Dir func(allocID string) allocdir.Dir
+	// Warnings lists what is wrong on this node.
+	Warnings func(context.Context) ([]string, error)
+	// OnStop says what stopping the agent's unit would do to the tasks.
+	OnStop func(context.Context) string
+	// Closing ends when the agent wants its blocking queries and streams to return.
+	Closing context.Context
+}
+
+// Server returns a server for a unix socket.
+func (a *API) Server() *http.Server {
+	mux := http.NewServeMux()
+	read := func(path string, handle handler) { mux.Handle("GET "+path, handle) }
+	write := func(path string, handle handler) {
+		mux.Handle("PUT "+path, handle)
+		mux.Handle("POST "+path, handle)
+	}
+	read("/v1/jobs", a.listJobs)
+	write("/v1/jobs", a.register)
+	write("/v1/validate/job", a.validate)
+	mux.Handle("/v1/job/", handler(a.routeJob))
+	read("/v1/namespaces", a.listNamespaces)
+	read("/v1/allocations", a.listAllocations)
+	read("/v1/allocation/{id}", a.readAllocation)
+	write("/v1/client/allocation/{id}/signal", a.signal)
+	write("/v1/client/allocation/{id}/restart", a.restart)
+	read("/v1/client/fs/logs/{id}", a.logs)
+	read("/v1/nodes", a.listNodes)
+	read("/v1/node/{id}", a.readNode)
+	read("/v1/node/{id}/allocations", a.nodeAllocations)
+	read("/v1/agent/self", a.agentSelf)
+	read("/v1/agent/health", a.agentHealth)
+	read(wire.TasksPath, a.listTasks)
+	read(wire.NodePath, a.nodeDetail)
+	read(wire.JobPath+"{id...}", a.jobDetail)
+	mux.Handle("/", handler(notServed))
+	return &http.Server{
+		Handler: http.MaxBytesHandler(mux, maxBodyBytes), MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: time.Minute,
+		ConnContext: withCaller, ErrorLog: slog.NewLogLogger(a.Log.Handler(), slog.LevelWarn),
+	}
+}
+
+func notServed(_ http.ResponseWriter, r *http.Request) error {
+	return failure{http.StatusNotFound, fmt.Errorf("holdfast does not serve %s %s", r.Method, r.URL.EscapedPath())}
+}
+
+type callerKey struct{}
+
+func withCaller(ctx context.Context, conn net.Conn) context.Context {
+	caller := "an API client"
+	if socket, ok := conn.(*net.UnixConn); ok {
+		if raw, err := socket.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) { // the caller then stays unnamed
+				if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
+					caller = fmt.Sprintf("uid %d", peer.Uid)
+				}
+			})
+		}
+	}
+	return context.WithValue(ctx, callerKey{}, caller)
+}
+
+func origin(r *http.Request) orders.Origin {
+	by, _ := r.Context().Value(callerKey{}).(string)
+	return orders.Origin{By: by, Now: time.Now().UTC()}
+}
+
+// handler answers an error in plain text, as Nomad does.
+type handler func(http.ResponseWriter, *http.Request) error
+
+// failure is an error with its status code.
+type failure struct {
+	code int
+	error
+}
+
+func badRequest(format string, args ...any) error {
+	return failure{http.StatusBadRequest, fmt.Errorf(format, args...)}
+}
+
+func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	err := h(w, r)
+	if err == nil {
+		return
+	}
+	code := http.StatusInternalServerError
+	var coded failure
+	switch {
+	case errors.As(err, &coded):
+		code = coded.code
+	case errors.Is(err, orders.ErrNoJob), errors.Is(err, orders.ErrNoAlloc), errors.Is(err, node.ErrNotHere):
+		code = http.StatusNotFound
+	case errors.As(err, new(orders.Refusal)), errors.As(err, new(node.Refusal)):
+		code = http.StatusBadRequest
+	case errors.Is(err, store.ErrTooLarge):
+		code = http.StatusRequestEntityTooLarge
+	case errors.Is(err, node.ErrClosed), errors.Is(err, store.ErrClosed):
+		code = http.StatusServiceUnavailable
+	}
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	w.WriteHeader(code)
+	_, _ = w.Write([]byte(err.Error())) // the client may have gone
+}
+
+func decode[T any](r *http.Request) (T, error) {
+	var body T
+	err := json.NewDecoder(r.Body).Decode(&body)
+	switch {
+	case errors.As(err, new(*http.MaxBytesError)):
+		return body, failure{http.StatusRequestEntityTooLarge, fmt.Errorf("the request is larger than %d MiB", maxBodyBytes>>20)}
+	case err != nil && !errors.Is(err, io.EOF):
+		return body, badRequest("cannot read the request: %w", err)
+	}
+	return body, nil
+}
+
+func reply[T any](w http.ResponseWriter, index uint64, body T) error {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Nomad-Index", strconv.FormatUint(index, 10))
+	w.Header().Set("X-Nomad-KnownLeader", "true")
+	w.Header().Set("X-Nomad-LastContact", "0")
+	_ = json.NewEncoder(w).Encode(body) // the client may have gone
+	return nil
+}
+
+// query answers from the store. Given an index, it first waits for a later one.
+func query[T any](a *API, w http.ResponseWriter, r *http.Request, answer func(*state.View) (T, error)) error {
+	if err := a.block(r); err != nil {
+		return err
+	}
+	var body T
+	var index uint64
+	var err error
+	a.State.Read(func(view *state.View) {
+		body, err = answer(view)
+		index = view.Revision
+	})
+	if err != nil {
+		w.Header().Set("X-Nomad-Index", strconv.FormatUint(index, 10))
+		return err
+	}
+	return reply(w, index, body)
+}
+
+func (a *API) block(r *http.Request) error {
+	index, err := number(r, "index")
+	if err != nil || index == 0 || index > a.State.Revision() { // the last is an index of a store that was lost
+		return err
+	}
+	wait := defaultWait
+	if text := r.URL.Query().Get("wait"); text != "" {
+		if wait, err = time.ParseDuration(text); err != nil {
+			return badRequest("invalid wait %q: use a duration such as 30s", text)
+		}
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), min(wait, maxWait))
+	defer cancel()
+	defer context.AfterFunc(a.Closing, cancel)()
+	_ = a.State.Await(ctx, index+1) // at the deadline, the answer is the current one
+	return nil
+}
+
+func number(r *http.Request, name string) (uint64, error) {
+	text := r.URL.Query().Get(name)
+	value, err := strconv.ParseUint(cmp.Or(text, "0"), 10, 63)
+	if err != nil {
+		return 0, badRequest("invalid %s %q: use a whole number", name, text)
+	}
+	return value, nil
+}
+
+func flag(r *http.Request, name string) (bool, error) {
+	text := r.URL.Query().Get(name)
+	value, err := strconv.ParseBool(cmp.Or(text, "false"))
+	if err != nil {
+		return false, badRequest("invalid %s %q: use true or false", name, text)
+	}
+	return value, nil
+}

@@ -1,0 +1,141 @@
+// Package liaison joins a node to the store: assignments go down, and statuses go up.
+package liaison
+
+import (
+	"bytes"
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"time"
+
+	"holdfast/internal/mailbox"
+	"holdfast/internal/model"
+	"holdfast/internal/node"
+	"holdfast/internal/state"
+)
+
+const retryDelay = time.Second
+
+// Deliver passes the node all its assignments, and from then until ctx ends, each change.
+func Deliver(ctx context.Context, st *state.State, n *node.Node) {
+	touched := mailbox.New[[]string]()
+	st.Observe(func(t state.Touched) {
+		if len(t.Allocs) > 0 {
+			touched.Put(t.Allocs)
+		}
+	})
+	st.Read(func(view *state.View) { n.Assign(assignments(view, n.Self.ID, slices.Collect(maps.Keys(view.Allocs)))) })
+	go func() {
+		for {
+			select {
+			case <-touched.Ready():
+				// Taken while the view holds still, so that a successor never arrives before the stop that it follows.
+				st.Read(func(view *state.View) { n.Assign(assignments(view, n.Self.ID, slices.Concat(touched.Take()...))) })
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+}
+
+func assignments(view *state.View, nodeID string, ids []string) []node.Assignment {
+	var assigned []node.Assignment
+	for _, id := range ids {
+		if alloc := view.Allocs[id].Value; alloc != nil && alloc.Node == nodeID {
+			assigned = append(assigned, node.Assignment{Alloc: alloc, Spec: view.SpecOf(alloc), Status: view.Statuses[id].Value})
+		}
+	}
+	return assigned
+}
+
+// Reporter writes a node's news to the store. What piles up during one write shares the next.
+type Reporter struct {
+	state *state.State
+	log   *slog.Logger
+	inbox *mailbox.Box[news]
+}
+
+// news has one field set.
+type news struct {
+	status  *model.Status
+	removed *model.Alloc
+	flushed chan struct{}
+}
+
+// NewReporter returns a Reporter that writes once it is Run.
+func NewReporter(st *state.State, log *slog.Logger) *Reporter {
+	return &Reporter{state: st, log: log, inbox: mailbox.New[news]()}
+}
+
+// Report implements node.Reporter.
+func (r *Reporter) Report(status *model.Status) { r.inbox.Put(news{status: status}) }
+
+// Removed implements node.Reporter.
+func (r *Reporter) Removed(alloc *model.Alloc) { r.inbox.Put(news{removed: alloc}) }
+
+// Flush returns once the news so far has been written, or has failed to be, or ctx ends.
+func (r *Reporter) Flush(ctx context.Context) {
+	flushed := make(chan struct{})
+	r.inbox.Put(news{flushed: flushed})
+	select {
+	case <-flushed:
+	case <-ctx.Done():
+	}
+}
+
+// Run writes until ctx ends.
+func (r *Reporter) Run(ctx context.Context) {
+	pending := map[string]news{}
+	var retry <-chan time.Time
+	for failing := false; ; {
+		select {
+		case <-r.inbox.Ready():
+		case <-retry:
+		case <-ctx.Done():
+			return
+		}
+		var flushed []chan struct{}
+		for _, item := range r.inbox.Take() {
+			switch {
+			case item.status != nil:
+				pending[item.status.Alloc] = item
+			case item.removed != nil:
+				pending[item.removed.ID] = item
+			default:
+				flushed = append(flushed, item.flushed)
+			}
+		}
+		_, err := r.state.Apply(ctx, r.update(pending))
+		if err == nil {
+			clear(pending)
+		} else if retry = time.After(retryDelay); !failing && ctx.Err() == nil {
+			r.log.Error("cannot report the state of tasks, so status is out of date and ps is not: " + err.Error())
+		}
+		failing = err != nil
+		for _, waiter := range flushed {
+			close(waiter)
+		}
+	}
+}
+
+func (r *Reporter) update(pending map[string]news) state.Update {
+	stored := map[string]*model.Status{}
+	r.state.Read(func(view *state.View) {
+		for id := range pending {
+			stored[id] = view.Statuses[id].Value
+		}
+	})
+	var update state.Update
+	for id, item := range pending {
+		write := state.PutStatus(id, item.status)
+		switch {
+		case item.removed != nil:
+			update.Add(write, state.DeleteAlloc(item.removed))
+		// A new agent reports every allocation, and those that have ended are as they were.
+		case stored[id].End() == nil || !bytes.Equal(write.Value, state.PutStatus(id, stored[id]).Value):
+			update.Add(write)
+		}
+	}
+	return update
+}

@@ -1,0 +1,256 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"reflect"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"holdfast/internal/allocdir"
+	"holdfast/internal/lifecycle"
+	"holdfast/internal/model"
+	"holdfast/internal/records"
+)
+
+// allocation is a record, with what the loop is doing about it.
+type allocation struct {
+	records.Record
+	policy lifecycle.Policy
+	// unverified is set while the keeper may know of runs that the record lacks.
+	unverified bool
+	runs       map[string]*liveRun
+
+	// Each change has a number: the latest, the latest that is on disk, and the latest that the disk
+	// has had its chance at. The store hears of an outcome only after the disk.
+	changes, saved, attempted, lastOutcome, reported uint64
+	// finished holds the runs that the keeper may forget, by the change that must be on disk first.
+	finished map[string]uint64
+
+	wake       time.Time
+	timer      *time.Timer
+	portHolder portHolder
+	tidied     bool
+	removing   bool
+}
+
+// Assignment is an allocation as the store has it.
+type Assignment struct {
+	Alloc *model.Alloc
+	Spec  *model.Spec
+	// Status is what the store last heard, or nil.
+	Status *model.Status
+}
+
+// Assign takes in new and changed assignments. The first call must bring all of them.
+// An allocation that is left out is left as it is: only an order stops a task.
+func (n *Node) Assign(assignments []Assignment) {
+	n.post(func() {
+		for _, assignment := range assignments {
+			n.assign(assignment)
+		}
+		if !n.informed {
+			n.informed = true
+			n.touchAll()
+		}
+		n.verify()
+	})
+}
+
+func (n *Node) assign(assignment Assignment) {
+	a := n.allocs[assignment.Alloc.ID]
+	if a == nil {
+		a = n.add(records.Record{Alloc: assignment.Alloc, Spec: assignment.Spec})
+		a.unverified = true
+		if assignment.Status != nil {
+			a.Group = assignment.Status.Group.Clone()
+			a.inheritRuns()
+		} else {
+			a.Group = lifecycle.NewGroup(a.policy)
+			n.decide(a, (*lifecycle.Machine).Receive)
+		}
+		n.changed(a)
+		return
+	}
+	next := assignment.Alloc
+	if next.Stop == nil && a.Alloc.Stop != nil { // an order is never taken back, even by an older store
+		next = new(*next)
+		next.Stop = a.Alloc.Stop
+	}
+	if !reflect.DeepEqual(next, a.Alloc) {
+		n.changed(a)
+	}
+	a.Alloc, a.Spec = next, assignment.Spec
+	n.adjust(a)
+}
+
+func (n *Node) add(record records.Record) *allocation {
+	a := &allocation{Record: record, runs: map[string]*liveRun{}, finished: map[string]uint64{}}
+	n.allocs[a.Alloc.ID] = a
+	n.adjust(a)
+	return a
+}
+
+// adjust derives what follows from the assignment.
+func (n *Node) adjust(a *allocation) {
+	a.policy = lifecycle.NewPolicy(a.Spec.Job, a.taskGroup(), n.Config.MaxKillTimeout)
+	if a.Alloc.Stop != nil && (a.Group == nil || a.Group.End == nil) {
+		n.leaving[a] = true
+	}
+	n.dirty[a] = true
+}
+
+// inheritRuns marks the runs in the record as an earlier agent's, which must never be launched by this one.
+func (a *allocation) inheritRuns() {
+	for _, task := range a.Group.Tasks {
+		if task.Run != nil && a.runs[task.Run.ID] == nil {
+			a.runs[task.Run.ID] = &liveRun{launch: launchDone, inherited: true}
+		}
+	}
+}
+
+func (a *allocation) taskGroup() *api.TaskGroup { return a.Spec.Job.LookupTaskGroup(a.Alloc.Group) }
+
+func (a *allocation) taskOf(run string) *lifecycle.Task {
+	for _, task := range a.Group.Tasks {
+		if task.Run != nil && task.Run.ID == run {
+			return task
+		}
+	}
+	return nil
+}
+
+func (n *Node) dir(id string) allocdir.Dir {
+	return allocdir.For(n.Config.DataDir, n.Instance.SecretsDir(), id)
+}
+
+func (n *Node) touchAll() {
+	for _, a := range n.allocs {
+		n.dirty[a] = true
+	}
+}
+
+func (n *Node) changed(a *allocation) {
+	a.changes++
+	n.saver.unsaved[a], n.dirty[a] = true, true
+}
+
+// decide lets the state machine work on an allocation, and follows up on what it changed.
+func (n *Node) decide(a *allocation, decision func(*lifecycle.Machine)) *lifecycle.Machine {
+	m := &lifecycle.Machine{
+		Policy: a.policy, Group: a.Group, Now: time.Now(), Boot: n.boot, Jitter: rand.Float64(),
+		NameRun: func(task, number int) (string, string) {
+			return runID(a.Alloc, task, number), scopeName(n.Instance, a.Alloc, a.Group.Tasks[task].Name, number)
+		},
+	}
+	ended := a.Group.End != nil
+	decision(m)
+	if m.Changed {
+		n.changed(a)
+	}
+	for _, event := range m.Events {
+		n.logEvent(a, event)
+	}
+	if end := a.Group.End; end != nil && !ended {
+		a.lastOutcome = a.changes
+		n.logger(a).Info(fmt.Sprintf("%s %s: %s", a.Alloc.Name(), end.Outcome, end.Reason))
+	}
+	return m
+}
+
+// decideFor is decide for the task that has the run. It does nothing if that run is over.
+func (n *Node) decideFor(a *allocation, run string, decision func(*lifecycle.Machine, *lifecycle.Task)) {
+	if task := a.taskOf(run); task != nil {
+		n.decide(a, func(m *lifecycle.Machine) { decision(m, task) })
+		n.dirty[a] = true
+	}
+}
+
+func (n *Node) logger(a *allocation) *slog.Logger {
+	return n.Log.With("namespace", a.Alloc.Job.Namespace, "job", a.Alloc.Job.ID, "alloc", a.Alloc.ID)
+}
+
+func (n *Node) logEvent(a *allocation, event lifecycle.TaskEvent) {
+	level := slog.LevelInfo
+	switch event.Type {
+	case api.TaskReceived:
+		level = slog.LevelDebug
+	case api.TaskRestarting, api.TaskDriverFailure, api.TaskSetupFailure, lifecycle.EventLogsDropped:
+		level = slog.LevelWarn
+	case api.TaskNotRestarting, lifecycle.EventUnkillable:
+		level = slog.LevelError
+	}
+	n.logger(a).Log(context.Background(), level, fmt.Sprintf("%s %s: %s: %s", a.Alloc.Name(), event.Task, event.Type, event.Message),
+		"task", event.Task, "event", event.Type)
+}
+
+// step takes an allocation as far as it can go now.
+func (n *Node) step(a *allocation) {
+	if n.allocs[a.Alloc.ID] != a {
+		return
+	}
+	a.wake = time.Time{}
+	delete(n.blocked, a)
+	if !a.unverified {
+		conditions := lifecycle.Conditions{Stop: a.Alloc.Stop, Hold: n.holdFor(a), Blocked: func() string { return n.obstacle(a) }}
+		a.wakeAt(n.decide(a, func(m *lifecycle.Machine) { m.Advance(conditions) }).Wake)
+		for _, task := range a.Group.Tasks {
+			if task.Run != nil {
+				n.drive(a, task)
+			}
+		}
+		n.forgetFinished(a)
+	}
+	if a.Group.End != nil && !a.unverified {
+		n.ended(a)
+	}
+	if n.Reporter != nil && a.reported < a.changes && a.attempted >= a.lastOutcome {
+		a.reported = a.changes
+		n.Reporter.Report(&model.Status{Alloc: a.Alloc.ID, Group: a.Group.Clone()})
+	}
+
+	if a.timer != nil {
+		a.timer.Stop()
+		a.timer = nil
+	}
+	if !a.wake.IsZero() {
+		a.timer = time.AfterFunc(time.Until(a.wake), func() { n.post(func() { n.dirty[a] = true }) })
+	}
+}
+
+func (a *allocation) wakeAt(at time.Time) {
+	if !at.IsZero() && (a.wake.IsZero() || at.Before(a.wake)) {
+		a.wake = at
+	}
+}
+
+// ended lets successors start, and clears up as far as the store allows.
+func (n *Node) ended(a *allocation) {
+	if !a.tidied {
+		a.tidied = true
+		delete(n.leaving, a)
+		n.freed = true
+		dir, log := n.dir(a.Alloc.ID), n.logger(a)
+		go func() {
+			if err := dir.RemoveSecrets(); err != nil {
+				log.Warn("cannot remove secrets: " + err.Error())
+			}
+		}()
+	}
+	if a.Alloc.Collect && n.Reporter != nil && !a.removing && len(a.finished) == 0 {
+		a.removing = true
+		go n.removeFolders(a, n.dir(a.Alloc.ID), n.logger(a))
+	}
+}
+
+func (n *Node) removeFolders(a *allocation, dir allocdir.Dir, log *slog.Logger) {
+	n.removals <- struct{}{}
+	defer func() { <-n.removals }()
+	if err := dir.Remove(); err != nil {
+		log.Warn(fmt.Sprintf("leaving %s behind: %v", dir.Root, err))
+	}
+	n.post(func() { n.saver.removed = append(n.saver.removed, a) })
+}

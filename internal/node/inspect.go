@@ -1,0 +1,111 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"holdfast/cgroup"
+	"holdfast/internal/describe"
+	"holdfast/internal/lifecycle"
+	"holdfast/internal/wire"
+)
+
+// Counts are the node's tasks, by what they are doing.
+type Counts struct{ Running, Starting, Stopping, Waiting int }
+
+// Live is the number of tasks that have processes.
+func (c Counts) Live() int { return c.Running + c.Starting + c.Stopping }
+
+func (n *Node) count() Counts {
+	var counts Counts
+	for _, a := range n.allocs {
+		for _, task := range a.Group.Tasks {
+			switch {
+			case task.Phase == lifecycle.Dead:
+			case task.Run == nil:
+				counts.Waiting++
+			case task.Run.Stop != nil || task.Phase == lifecycle.Ending:
+				counts.Stopping++
+			case task.Phase == lifecycle.Running:
+				counts.Running++
+			default:
+				counts.Starting++
+			}
+		}
+	}
+	return counts
+}
+
+// Count returns the counts. That it returns at all shows that the loop is alive.
+func (n *Node) Count(ctx context.Context) (Counts, error) { return ask(ctx, n, n.count) }
+
+// Warnings lists what is wrong on the node now.
+func (n *Node) Warnings(ctx context.Context) ([]string, error) {
+	return ask(ctx, n, func() []string {
+		var warnings []string
+		for scope, s := range n.strays {
+			if s.alive() {
+				warnings = append(warnings, fmt.Sprintf("%s is left alone, since %s; end it with: systemctl stop %s", scope, s.reason, scope))
+			}
+		}
+		slices.Sort(warnings)
+		if n.keeperErr != nil {
+			warnings = append(warnings, fmt.Sprintf("cannot reach the keeper, so no task can start: %v", n.keeperErr))
+		}
+		if n.saver.err != nil {
+			warnings = append(warnings, saveWarning(n.saver.err))
+		}
+		return append(warnings, n.notes...)
+	})
+}
+
+// listedTask is a task with the cgroup to measure.
+type listedTask struct {
+	wire.Task
+	cgroup cgroup.Group
+}
+
+// Tasks lists every task that has not ended for good.
+func (n *Node) Tasks(ctx context.Context) ([]wire.Task, error) {
+	listed, err := ask(ctx, n, func() []listedTask {
+		var listed []listedTask
+		for _, a := range n.allocs {
+			listed = append(listed, a.list()...)
+		}
+		return listed
+	})
+	return measure(listed), err
+}
+
+func (a *allocation) list() []listedTask {
+	var listed []listedTask
+	for i, described := range describe.Tasks(a.Alloc, a.policy, a.Group, time.Now()) {
+		switch task := a.Group.Tasks[i]; {
+		case task.Run != nil:
+			listed = append(listed, listedTask{Task: described, cgroup: task.Run.Cgroup})
+		case task.Phase != lifecycle.Dead:
+			listed = append(listed, listedTask{Task: described})
+		}
+	}
+	return listed
+}
+
+func measure(listed []listedTask) []wire.Task {
+	tasks := make([]wire.Task, len(listed))
+	for i, task := range listed {
+		tasks[i] = task.Task
+		if task.cgroup.Path != "" {
+			usage, _ := task.cgroup.Usage() // it may just have ended
+			tasks[i].MemoryBytes = usage.MemoryBytes
+		}
+	}
+	slices.SortStableFunc(tasks, func(a, b wire.Task) int {
+		return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Job, b.Job), strings.Compare(a.Group, b.Group),
+			cmp.Compare(len(a.AllocName), len(b.AllocName)), strings.Compare(a.AllocName, b.AllocName), strings.Compare(a.AllocID, b.AllocID))
+	})
+	return tasks
+}

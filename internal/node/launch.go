@@ -1,0 +1,239 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"holdfast/cgroup"
+	"holdfast/internal/driver"
+	"holdfast/internal/keeper"
+	"holdfast/internal/lifecycle"
+	"holdfast/internal/taskenv"
+	"holdfast/units"
+)
+
+const (
+	// systemd makes scopes one at a time. A few launches at once keep it busy.
+	parallelLaunches = 4
+	systemdPatience  = 10 * time.Second
+)
+
+type launcher struct {
+	slots chan struct{}
+	slice *sliceStarter
+}
+
+// sliceStarter starts the slice once for a burst of launches. An operator may stop it at any time.
+type sliceStarter struct {
+	mu      sync.Mutex
+	started time.Time
+}
+
+func newLauncher() launcher {
+	return launcher{slots: make(chan struct{}, parallelLaunches), slice: &sliceStarter{}}
+}
+
+// launch is one run on its way from intent to exec. Its methods run outside the loop.
+type launch struct {
+	n     *Node
+	a     *allocation
+	link  *keeperLink
+	task  taskenv.Task
+	spec  keeper.Spec
+	scope units.Scope
+}
+
+// jobFault is a failure that another try would meet again, so it costs an attempt.
+type jobFault struct{ error }
+
+// errUnsure means that the release may or may not have reached the gate.
+var errUnsure = errors.New("lost the keeper during the release")
+
+func (n *Node) startLaunch(a *allocation, task *lifecycle.Task, live *liveRun) {
+	l := &launch{n: n, a: a, link: n.link, task: n.taskEnv(a, task.Name), spec: n.keeperSpec(a, task)}
+	l.scope = n.scope(l.task, l.spec, a.policy.Task(task.Name))
+	ctx, cancel := context.WithCancel(n.ctx)
+	live.launch, live.cancelLaunch = launchUnderWay, cancel
+	go func() {
+		defer cancel()
+		seen, err := l.run(ctx)
+		n.post(func() { n.launched(l, live, seen, err) })
+	}()
+}
+
+func (n *Node) launched(l *launch, live *liveRun, seen keeper.Run, err error) {
+	a, run := l.a, l.spec.ID
+	// A stop that reached the keeper before the run did was ignored there.
+	live.launch, live.stopSent, n.dirty[a] = launchDone, nil, true
+	var fault jobFault
+	switch {
+	case err == nil && l.link == n.link:
+		n.observe(l.link, seen)
+	case err == nil, errors.Is(err, errUnsure):
+		n.reattach()
+	case errors.As(err, &fault):
+		n.decideFor(a, run, func(m *lifecycle.Machine, task *lifecycle.Task) { m.SetupFailed(task, fault.Error()) })
+	case errors.Is(err, context.Canceled):
+		n.neverRan(a, run, "its start was called off", false)
+	default:
+		reason := "cannot start yet: " + err.Error()
+		n.logger(a).Warn(fmt.Sprintf("%s %s: %s", a.Alloc.Name(), l.spec.Task, reason), "task", l.spec.Task)
+		n.neverRan(a, run, reason, true)
+	}
+}
+
+func (n *Node) taskEnv(a *allocation, name string) taskenv.Task {
+	env := taskenv.Task{Node: n.Self, Alloc: a.Alloc, Job: a.Spec.Job, Group: a.taskGroup()}
+	if i := slices.IndexFunc(env.Group.Tasks, func(task *api.Task) bool { return task.Name == name }); i >= 0 {
+		env.Task = env.Group.Tasks[i]
+	}
+	return env
+}
+
+// run takes the steps of a start. A crash between any two leaves one run or none, and the keeper's record says which.
+func (l *launch) run(ctx context.Context) (keeper.Run, error) {
+	program, err := l.enrol(ctx)
+	if err != nil {
+		return keeper.Run{}, err
+	}
+	// From here a stop is the keeper's to carry out.
+	seen, err := l.link.client.Release(l.n.ctx, l.spec.ID, program)
+	if errors.Is(err, keeper.ErrRefused) {
+		go l.n.discardScope(l.spec.Scope)
+	} else if err != nil {
+		err = errUnsure
+	}
+	return seen, err
+}
+
+// enrol leaves a gate waiting in the run's scope.
+func (l *launch) enrol(ctx context.Context) (keeper.Program, error) {
+	n := l.n
+	select {
+	case n.launcher.slots <- struct{}{}:
+		defer func() { <-n.launcher.slots }()
+	case <-ctx.Done():
+		return keeper.Program{}, ctx.Err()
+	}
+	if problem := n.Self.Drivers[l.task.Task.Driver]; problem != "" {
+		return keeper.Program{}, jobFault{fmt.Errorf("cannot use driver %q: %s", l.task.Task.Driver, problem)}
+	}
+	dir := n.dir(l.spec.Alloc)
+	built, err := driver.Build(n.driverHost(), l.task, dir)
+	if err == nil {
+		err = dir.Prepare(built.Folders)
+	}
+	if err != nil {
+		return keeper.Program{}, blame(err)
+	}
+
+	prepare := keeper.Prepare{Spec: l.spec, UID: built.UID}
+	if built.PrivatePIDs {
+		prepare.Pause = n.PauseProgram
+	}
+	var gate keeper.Run
+	// Not to be called off halfway, or the gate could be made after the request to forget it.
+	if err := l.link.do(n.ctx, func(ctx context.Context) (err error) {
+		gate, err = l.link.client.Prepare(ctx, prepare)
+		return err
+	}); err != nil {
+		return keeper.Program{}, err
+	}
+	l.scope.PIDs = []int{gate.Main.PID}
+	if gate.Pause.PID != 0 {
+		l.scope.PIDs = append(l.scope.PIDs, gate.Pause.PID)
+	}
+	if err := l.makeScope(ctx); err != nil {
+		return keeper.Program{}, err
+	}
+	return built.Program, ctx.Err()
+}
+
+func (n *Node) driverHost() driver.Host {
+	return driver.Host{
+		AllowedCapabilities: n.Config.ExecAllowCaps, Environ: os.Environ(),
+		Private: []string{n.Config.DataDir, n.Instance.ConfigDir()},
+	}
+}
+
+// blame spares the job the cost of what the machine lacks at the moment.
+func blame(err error) error {
+	for _, shortage := range []syscall.Errno{syscall.ENOSPC, syscall.EDQUOT, syscall.EROFS, syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, syscall.EIO} {
+		if errors.Is(err, shortage) {
+			return err
+		}
+	}
+	return jobFault{err}
+}
+
+// makeScope keeps trying while systemd does not answer. Giving up would free the gate's PID,
+// and a call that systemd takes up late could then move a stranger into the scope.
+func (l *launch) makeScope(ctx context.Context) error {
+	for delay := 10 * time.Millisecond; ; delay = min(2*delay, retryDelay) {
+		attempt, cancel := context.WithTimeout(ctx, systemdPatience)
+		err := l.n.startSlice(attempt)
+		if err == nil {
+			err = l.n.Systemd.StartScope(attempt, l.scope)
+		}
+		cancel()
+		switch {
+		case errors.Is(err, units.ErrExists): // from an earlier try; the keeper checks who is in it
+			return nil
+		case err == nil, errors.Is(err, units.ErrRefused):
+			return err
+		case ctx.Err() == nil:
+			l.n.post(func() {
+				l.n.decideFor(l.a, l.spec.ID, func(m *lifecycle.Machine, task *lifecycle.Task) { m.Delayed(task, err.Error()) })
+			})
+		}
+		if !pause(ctx, delay) {
+			return ctx.Err()
+		}
+	}
+}
+
+func (n *Node) startSlice(ctx context.Context) error {
+	slice := n.launcher.slice
+	slice.mu.Lock()
+	fresh := time.Since(slice.started) < retryDelay
+	slice.mu.Unlock()
+	if fresh {
+		return nil
+	}
+	// At shutdown the slice cannot be started again, and a scope does without.
+	if err := n.Systemd.Start(ctx, n.Instance.Slice()); err != nil && !errors.Is(err, units.ErrRefused) {
+		return err
+	}
+	slice.mu.Lock()
+	defer slice.mu.Unlock()
+	slice.started = time.Now()
+	return nil
+}
+
+// discardScope removes a scope that never got its process. systemd before 250 would keep it for ever.
+func (n *Node) discardScope(name string) {
+	ctx, cancel := context.WithTimeout(n.ctx, systemdPatience)
+	defer cancel()
+	if group, found := n.scopeCgroup(ctx, name); found {
+		if populated, err := group.Populated(); err == nil && !populated {
+			_ = n.Systemd.Stop(ctx, name) // it is empty, so it does no harm if it stays
+		}
+	}
+}
+
+func (n *Node) scopeCgroup(ctx context.Context, name string) (cgroup.Group, bool) {
+	path, err := n.Systemd.ScopeCgroup(ctx, name)
+	if err != nil || path == "" {
+		return cgroup.Group{}, false
+	}
+	group, err := cgroup.At(path)
+	return group, err == nil
+}

@@ -1,0 +1,125 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"syscall"
+	"time"
+
+	"holdfast/internal/keeper"
+	"holdfast/internal/proc"
+	"holdfast/units"
+)
+
+const (
+	keeperPatience = 10 * time.Second
+	// Three for each run.
+	keeperStoredDescriptors = 65536
+)
+
+// keeperLink is one connection to the keeper.
+type keeperLink struct {
+	client *keeper.Client
+	// The rest belongs to the loop.
+	kept map[string]keeper.Run
+	// scopes is nil until systemd has listed them.
+	scopes  map[string]bool
+	listing bool
+}
+
+// do makes a request. If its fate is unknown it hangs up, since a new connection begins with the whole truth.
+func (l *keeperLink) do(ctx context.Context, request func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, keeperPatience)
+	defer cancel()
+	err := request(ctx)
+	if err != nil && !errors.Is(err, keeper.ErrRefused) {
+		l.client.Close()
+	}
+	return err
+}
+
+// keepLinked keeps the keeper running, current and connected.
+func (n *Node) keepLinked() {
+	const firstDelay = 5 * time.Millisecond
+	var offered proc.FileID
+	for delay := firstDelay; n.ctx.Err() == nil; delay = min(2*delay, retryDelay) {
+		link, welcome, err := n.dialKeeper()
+		if err != nil {
+			n.post(func() { n.keeperFailed(err) })
+			pause(n.ctx, delay)
+			continue
+		}
+		delay = firstDelay
+		if installed, err := proc.IdentifyFile(n.KeeperProgram); err == nil && installed != welcome.Executable && installed != offered && welcome.Version <= keeper.Version {
+			offered = installed
+			if err = link.do(n.ctx, func(ctx context.Context) error { return link.client.Upgrade(ctx, n.KeeperProgram) }); err == nil {
+				continue
+			}
+			n.Log.Warn("carrying on with the old keeper: " + err.Error())
+		}
+		n.post(func() { n.linked(link, welcome) })
+		select {
+		case <-link.client.Done():
+			n.post(func() { n.link, n.stops = nil, nil })
+		case <-n.ctx.Done():
+			link.client.Close()
+		}
+	}
+}
+
+func (n *Node) dialKeeper() (*keeperLink, keeper.Welcome, error) {
+	ctx, cancel := context.WithTimeout(n.ctx, keeperPatience)
+	defer cancel()
+	link := &keeperLink{kept: map[string]keeper.Run{}}
+	var welcome keeper.Welcome
+	dial := func() (err error) {
+		link.client, welcome, err = keeper.Dial(ctx, n.Instance.KeeperDir(), func(seen keeper.Run) {
+			n.post(func() { n.observe(link, seen) })
+		})
+		return err
+	}
+	err := dial()
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
+		if err = n.startKeeper(ctx); err == nil {
+			err = dial()
+		}
+	}
+	return link, welcome, err
+}
+
+func (n *Node) startKeeper(ctx context.Context) error {
+	err := n.Systemd.Start(ctx, n.Instance.KeeperUnit())
+	if !errors.Is(err, units.ErrNotFound) {
+		return err
+	}
+	return n.Systemd.StartDaemon(ctx, units.Daemon{
+		Name: n.Instance.KeeperUnit(), Description: "Parent of holdfast's tasks",
+		Command: []string{n.KeeperProgram, "serve", n.Instance.KeeperDir()}, StoredDescriptors: keeperStoredDescriptors,
+	})
+}
+
+func (n *Node) keeperFailed(err error) {
+	if n.keeperErr == nil && n.ctx.Err() == nil {
+		n.Log.Warn(fmt.Sprintf("cannot reach the keeper, and will keep trying: %v", err))
+	}
+	n.keeperErr = err
+}
+
+func (n *Node) linked(link *keeperLink, welcome keeper.Welcome) {
+	for _, seen := range welcome.Runs {
+		n.observe(link, seen)
+	}
+	n.link, n.keeperErr = link, nil
+	n.verify()
+	n.reattach()
+	n.listScopes()
+	n.touchAll()
+	select {
+	case <-n.reattached:
+	default:
+		n.settle()
+		close(n.reattached)
+	}
+}

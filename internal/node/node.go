@@ -1,0 +1,198 @@
+// Package node is the loop that makes one machine run its assignments.
+//
+// One goroutine owns all state. It asks package lifecycle what should happen, and has every effect
+// carried out elsewhere, so that nothing that one task waits for can hold up another.
+// Start-up is the first pass of that same loop.
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"time"
+
+	"holdfast/cgroup"
+	"holdfast/internal/config"
+	"holdfast/internal/keeper"
+	"holdfast/internal/mailbox"
+	"holdfast/internal/model"
+	"holdfast/internal/paths"
+	"holdfast/internal/proc"
+	"holdfast/internal/records"
+	"holdfast/units"
+)
+
+// ErrClosed means that the loop has ended.
+var ErrClosed = errors.New("the agent is shutting down")
+
+const retryDelay = time.Second
+
+// Options are what a Node works with.
+type Options struct {
+	Instance paths.Instance
+	Config   config.Config
+	Self     *model.Node
+	Systemd  *units.Manager
+	// KeeperProgram and PauseProgram are the paths of the other two binaries.
+	KeeperProgram, PauseProgram string
+	Log                         *slog.Logger
+	// Reporter is nil for a node that runs without a store.
+	Reporter Reporter
+	// Counted is told whenever the counts change. It must not block.
+	Counted func(Counts)
+}
+
+// Reporter hears of what the node has done. Its methods must not block.
+type Reporter interface {
+	Report(*model.Status)
+	// Removed says that a collected allocation's files and records are gone.
+	Removed(*model.Alloc)
+}
+
+// Node supervises the allocations of one machine.
+type Node struct {
+	Options
+	boot    string
+	records records.Dir
+	watcher *cgroup.Watcher
+	inbox   *mailbox.Box[func()]
+	// ctx is Run's, for the effects.
+	ctx        context.Context
+	done       chan struct{}
+	reattached chan struct{}
+	launcher   launcher
+	// removals lets one allocation's folders be deleted at a time.
+	removals chan struct{}
+
+	// The rest belongs to the loop.
+	allocs map[string]*allocation
+	dirty  map[*allocation]bool
+	// leaving holds the allocations that were told to stop and have not ended, and blocked those that wait for one.
+	leaving, blocked map[*allocation]bool
+	// freed is set when an allocation has ended since the blocked ones were last looked at.
+	freed bool
+	// informed is set once the store's orders are in. Before that, starting anything could revive stopped work.
+	informed bool
+	vacating *vacating
+	counts   Counts
+
+	link      *keeperLink
+	keeperErr error
+	stops     []keeper.StopOrder
+	exits     map[string]keeper.Run
+	strays    strays
+	saver     saver
+	notes     []string
+}
+
+// Open makes a node from its records. It sets damaged ones aside, and starts nothing.
+func Open(options Options, contents records.Contents) (*Node, error) {
+	n := &Node{
+		Options: options, records: records.In(options.Config.DataDir), inbox: mailbox.New[func()](),
+		done: make(chan struct{}), reattached: make(chan struct{}), launcher: newLauncher(), removals: make(chan struct{}, 1),
+		allocs: map[string]*allocation{}, dirty: map[*allocation]bool{}, leaving: map[*allocation]bool{}, blocked: map[*allocation]bool{},
+		informed: options.Reporter == nil, exits: contents.Exits, saver: saver{unsaved: map[*allocation]bool{}},
+	}
+	var err error
+	if n.boot, err = proc.BootID(); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(n.records.Tidy(), os.MkdirAll(filepath.Join(options.Config.DataDir, "alloc"), 0o711)); err != nil {
+		return nil, err
+	}
+	for path, damage := range contents.Damaged {
+		aside, err := records.SetAside(path, time.Now())
+		if err != nil {
+			aside = path
+		}
+		note := fmt.Sprintf("a record was set aside as %s, since %v; its tasks are recovered from the store and the keeper", aside, damage)
+		n.Log.Warn(note)
+		n.notes = append(n.notes, note)
+	}
+	for _, record := range contents.Records {
+		a := n.add(record)
+		a.inheritRuns()
+		a.changes, a.saved, a.attempted = 1, 1, 1 // stored, and not yet reported
+	}
+	if n.watcher, err = cgroup.NewWatcher(); err != nil {
+		return nil, err
+	}
+	return n, nil
+}
+
+// Run is the loop. When ctx ends it returns, and leaves every task as it is.
+func (n *Node) Run(ctx context.Context) {
+	defer close(n.done)
+	defer n.watcher.Close()
+	n.ctx = ctx
+	n.Counted(n.counts)
+	go n.keepLinked()
+	n.reattach()
+	for {
+		for _, work := range n.inbox.Take() {
+			work()
+		}
+		n.settle()
+		select {
+		case <-n.inbox.Ready():
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// Reattached is closed once the runs that the node found at its start have been looked at and reported.
+func (n *Node) Reattached() <-chan struct{} { return n.reattached }
+
+// settle steps every allocation that something has happened to, and then sends what they have queued.
+func (n *Node) settle() {
+	for len(n.dirty) > 0 || n.advanceVacating() {
+		for a := range n.dirty {
+			delete(n.dirty, a)
+			n.step(a)
+		}
+		if n.freed {
+			n.freed = false
+			maps.Copy(n.dirty, n.blocked)
+		}
+	}
+	n.sendStops()
+	n.save()
+	n.finishVacating()
+	if counts := n.count(); counts != n.counts {
+		n.counts = counts
+		n.Counted(counts)
+	}
+}
+
+// post has the loop do some work.
+func (n *Node) post(work func()) { n.inbox.Put(work) }
+
+// ask has the loop answer a question.
+func ask[T any](ctx context.Context, n *Node, question func() T) (T, error) {
+	answer := make(chan T, 1)
+	n.post(func() { answer <- question() })
+	var none T
+	select {
+	case value := <-answer:
+		return value, nil
+	case <-n.done:
+		return none, ErrClosed
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
+}
+
+// pause returns false if ctx ends first.
+func pause(ctx context.Context, delay time.Duration) bool {
+	select {
+	case <-time.After(delay):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

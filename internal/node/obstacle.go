@@ -1,0 +1,64 @@
+package node
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"holdfast/internal/listeners"
+	"holdfast/internal/model"
+)
+
+// portHolder remembers who was found on a port, since the search reads all of /proc.
+type portHolder struct {
+	port  int
+	name  string
+	until time.Time
+}
+
+// obstacle says why a task of the allocation must not start now, or "".
+func (n *Node) obstacle(a *allocation) string {
+	switch {
+	case a.Group.Stop != nil: // a poststop task
+		return ""
+	case !n.informed:
+		return "waiting to hear from the store"
+	case a.Group.Live():
+		return ""
+	}
+	for other := range n.leaving {
+		if other != a && !a.Group.Started && mustFollow(a, other) {
+			n.blocked[a] = true
+			return fmt.Sprintf("waiting for the processes of allocation %s to end", other.Alloc.ShortID())
+		}
+	}
+	return a.foreignListener()
+}
+
+// mustFollow reports whether running beside an allocation that is on its way out would make two of something.
+func mustFollow(a, old *allocation) bool {
+	next, last := a.Alloc, old.Alloc
+	if next.Job == last.Job && (next.Group == last.Group && next.Index == last.Index ||
+		next.Incarnation != last.Incarnation || next.Round != last.Round || a.Spec.Job.LookupTaskGroup(last.Group) == nil) {
+		return true
+	}
+	return slices.ContainsFunc(next.Ports, func(wanted model.Port) bool {
+		return !wanted.Shared && slices.ContainsFunc(last.Ports, func(held model.Port) bool { return held.Number == wanted.Number })
+	})
+}
+
+// foreignListener names a program that holds one of the allocation's ports, before an attempt is spent on it.
+func (a *allocation) foreignListener() string {
+	now := time.Now()
+	for _, port := range a.Alloc.Ports {
+		if port.Shared || !listeners.Busy(port.IP, port.Number) {
+			continue
+		}
+		if a.portHolder.port != port.Number || now.After(a.portHolder.until) {
+			a.portHolder = portHolder{port: port.Number, name: listeners.Holder(port.Number), until: now.Add(time.Minute)}
+		}
+		a.wakeAt(now.Add(retryDelay)) // nothing tells when a port is closed
+		return fmt.Sprintf("waiting for port %d (%q), which is held by %s", port.Number, port.Label, a.portHolder.name)
+	}
+	return ""
+}

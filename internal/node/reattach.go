@@ -1,0 +1,230 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"holdfast/cgroup"
+	"holdfast/internal/cgroupfs"
+	"holdfast/internal/keeper"
+	"holdfast/internal/lifecycle"
+	"holdfast/reattach"
+)
+
+// stray is a live scope of this instance that no record accounts for.
+type stray struct {
+	reason string
+	// run is empty if not even the keeper knows it.
+	run    string
+	cgroup cgroup.Group
+}
+
+// strays are by scope name.
+type strays map[string]stray
+
+// verify gives allocations that came without a record the runs that the keeper has of them.
+func (n *Node) verify() {
+	if n.link == nil {
+		return
+	}
+	for _, seen := range n.link.kept {
+		if a := n.allocs[seen.Alloc]; a != nil && a.unverified {
+			n.decide(a, func(m *lifecycle.Machine) { m.Reclaim(seen) })
+			a.inheritRuns()
+		}
+	}
+	found := false
+	for _, a := range n.allocs {
+		if a.unverified {
+			a.unverified, n.dirty[a] = false, true
+			found = found || a.Group.Live()
+		}
+	}
+	if found {
+		n.reattach()
+	}
+}
+
+// reattach compares the records with what is there, and acts on the plan.
+func (n *Node) reattach() {
+	owners := map[string]*allocation{}
+	var known []reattach.Record
+	busy := map[string]bool{}
+	for _, a := range n.allocs {
+		for _, task := range a.Group.Tasks {
+			run := task.Run
+			if run == nil {
+				continue
+			}
+			// A launch of this agent's reports for itself, and an ending run needs only its cgroup.
+			if live := a.runs[run.ID]; a.unverified || live == nil || live.launch != launchDone || task.Phase == lifecycle.Ending {
+				busy[run.ID], busy[run.Scope] = true, true
+				continue
+			}
+			owners[run.ID] = a
+			known = append(known, reattach.Record{
+				Run: run.ID, Scope: run.Scope, Boot: run.Boot, Started: task.Phase == lifecycle.Running, Stopping: run.Stop != nil,
+			})
+		}
+		for run := range a.finished {
+			busy[run] = true
+		}
+	}
+	last := n.strays
+	n.strays = strays{}
+	for _, action := range reattach.Plan(known, n.world()) {
+		switch a := owners[action.Run]; {
+		case busy[action.Run] || busy[action.Scope]:
+		case a != nil:
+			n.actOnOwn(a, action)
+		case action.Verb == reattach.CleanUp:
+			n.forget(action.Run)
+		case action.Run != "":
+			n.strays[action.Scope] = stray{reason: action.Reason, run: action.Run, cgroup: cgroup.Group(n.link.kept[action.Run].Cgroup)}
+		default:
+			n.strays[action.Scope] = stray{reason: action.Reason, cgroup: last[action.Scope].cgroup}
+			go n.locateStray(action.Scope)
+		}
+	}
+}
+
+func (n *Node) world() reattach.World {
+	world := reattach.World{Boot: n.boot, Exits: map[string]bool{}}
+	for run := range n.exits {
+		world.Exits[run] = true
+	}
+	if n.link != nil {
+		world.Scopes, world.Kept = n.link.scopes, map[string]reattach.Kept{}
+		for id, seen := range n.link.kept {
+			world.Kept[id] = reattach.Kept{
+				Scope: seen.Scope, Released: seen.Released, Stopping: seen.Stop != nil, Exited: seen.Exit != nil, Settled: n.settled(seen),
+			}
+		}
+	}
+	return world
+}
+
+func (n *Node) actOnOwn(a *allocation, action reattach.Action) {
+	live := a.runs[action.Run]
+	seen, recorded := n.exits[action.Run]
+	if n.link != nil {
+		if kept, ok := n.link.kept[action.Run]; ok {
+			seen, recorded = kept, true
+		}
+	}
+	switch action.Verb {
+	case reattach.Adopt, reattach.Resume:
+		if !recorded {
+			n.handToKeeper(a, action.Run, live)
+			return
+		}
+		n.decideFor(a, action.Run, func(m *lifecycle.Machine, task *lifecycle.Task) {
+			m.Observe(task, seen)
+			if live.inherited {
+				m.Reattached(task, action.Reason)
+			}
+		})
+		live.inherited = false
+	case reattach.Finish:
+		n.decideFor(a, action.Run, func(m *lifecycle.Machine, task *lifecycle.Task) {
+			if recorded {
+				m.Observe(task, seen)
+			}
+			m.Lost(task, action.Reason)
+		})
+	case reattach.CleanUp:
+		n.neverRan(a, action.Run, action.Reason, false)
+		go n.discardScope(action.Scope)
+	case reattach.Wait, reattach.Leave:
+		if link := n.link; link != nil && link.scopes != nil {
+			n.decideFor(a, action.Run, func(m *lifecycle.Machine, task *lifecycle.Task) { m.Delayed(task, action.Reason) })
+			go n.discardScope(action.Scope)
+			n.listScopes()
+		}
+	}
+}
+
+// handToKeeper has the keeper watch a run that it has no record of.
+func (n *Node) handToKeeper(a *allocation, id string, live *liveRun) {
+	link, task := n.link, a.taskOf(id)
+	if live.adopting == link {
+		return
+	}
+	live.adopting = link
+	run := keeper.Run{
+		Spec: n.keeperSpec(a, task), Main: task.Run.Main, Signalled: task.Run.Main,
+		Cgroup: cgroupfs.Ref(task.Run.Cgroup), Released: true, StartedAt: task.StartedAt,
+	}
+	log := n.logger(a)
+	go func() {
+		err := link.do(n.ctx, func(ctx context.Context) (err error) {
+			run, err = link.client.Adopt(ctx, run)
+			return err
+		})
+		if err != nil {
+			log.Warn(fmt.Sprintf("cannot hand run %s to the keeper: %v", id, err))
+			return
+		}
+		n.post(func() {
+			live.stopSent = nil
+			n.observe(link, run)
+			n.reattach()
+		})
+	}()
+}
+
+// listScopes asks systemd for the scopes, and plans again with its answer. Nothing else waits for that.
+func (n *Node) listScopes() {
+	link := n.link
+	if link.listing {
+		return
+	}
+	link.listing = true
+	again := link.scopes != nil
+	go func() {
+		for ; ; again = true {
+			if again {
+				select {
+				case <-link.client.Done():
+					return
+				case <-time.After(retryDelay):
+				}
+			}
+			ctx, cancel := context.WithTimeout(n.ctx, systemdPatience)
+			live, err := n.Systemd.ListLive(ctx, n.Instance.ScopePattern())
+			cancel()
+			if err != nil {
+				continue
+			}
+			scopes := map[string]bool{}
+			for _, unit := range live {
+				scopes[unit.Name] = true
+			}
+			n.post(func() {
+				link.scopes, link.listing = scopes, false
+				n.reattach()
+			})
+			return
+		}
+	}()
+}
+
+func (n *Node) locateStray(scope string) {
+	ctx, cancel := context.WithTimeout(n.ctx, systemdPatience)
+	defer cancel()
+	group, found := n.scopeCgroup(ctx, scope)
+	n.post(func() {
+		if s, ok := n.strays[scope]; ok && found {
+			s.cgroup = group
+			n.strays[scope] = s
+		} else if n.link != nil {
+			delete(n.link.scopes, scope) // it has ended since it was listed
+		}
+	})
+}
+
+func (s stray) alive() bool {
+	populated, err := s.cgroup.Populated()
+	return s.cgroup.Path != "" && (populated || err != nil)
+}

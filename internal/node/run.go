@@ -1,0 +1,224 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"holdfast/cgroup"
+	"holdfast/internal/keeper"
+	"holdfast/internal/lifecycle"
+)
+
+const (
+	// How long past its schedule a stop may be before the agent ends it without the keeper.
+	backstopSlack = 500 * time.Millisecond
+	// How long SIGKILL gets before the processes are reported as unkillable.
+	killPatience = 3 * time.Second
+	// How long the keeper gets to write a run's last output before the run is called gone.
+	flushPatience = time.Second
+)
+
+type launchState int
+
+const (
+	launchDue launchState = iota
+	launchUnderWay
+	// launchDone also covers a launch whose result was lost. The keeper's record then tells.
+	launchDone
+)
+
+// liveRun is what this agent is doing about a run. None of it needs to outlive the agent.
+type liveRun struct {
+	// intent is the change that must be on disk before the launch.
+	intent       uint64
+	launch       launchState
+	cancelLaunch context.CancelFunc
+	// inherited is set until a run that an earlier agent started has been looked at.
+	inherited bool
+	// adopting is the link on which the keeper was asked to adopt the run.
+	adopting *keeperLink
+	// stopSent is the link on which the keeper was given the stop.
+	stopSent *keeperLink
+	backstop time.Time
+	emptying bool
+}
+
+// drive starts the effects that a task's run needs. Each is started once.
+func (n *Node) drive(a *allocation, task *lifecycle.Task) {
+	run := task.Run
+	live := a.runs[run.ID]
+	if live == nil {
+		live = &liveRun{intent: a.changes}
+		a.runs[run.ID] = live
+	}
+	switch {
+	case task.Phase == lifecycle.Ending:
+		if !live.emptying {
+			live.emptying = true
+			go n.empty(a, *run, n.link)
+		}
+	case run.Stop != nil && live.launch == launchDue:
+		n.neverRan(a, run.ID, run.Stop.Order.Reason, false)
+	case run.Stop != nil:
+		n.driveStop(a, task, live)
+	case task.Phase == lifecycle.Starting && live.launch == launchDue && a.saved >= live.intent && n.link != nil:
+		n.startLaunch(a, task, live)
+	}
+}
+
+func (n *Node) driveStop(a *allocation, task *lifecycle.Task, live *liveRun) {
+	run := task.Run
+	if live.launch == launchUnderWay {
+		live.cancelLaunch()
+	}
+	if n.link != nil && live.stopSent != n.link {
+		live.stopSent = n.link
+		n.stops = append(n.stops, run.Stop.Schedule)
+	}
+	if live.backstop.IsZero() {
+		live.backstop = time.Now().Add(run.Stop.Within + backstopSlack)
+	}
+	switch {
+	case time.Now().Before(live.backstop):
+		a.wakeAt(live.backstop)
+	case task.Phase == lifecycle.Running:
+		n.decideFor(a, run.ID, func(m *lifecycle.Machine, task *lifecycle.Task) {
+			m.Lost(task, "it had not ended in time, so the agent killed it")
+		})
+	}
+}
+
+// sendStops gives the keeper all the queued stops at once, since they can wait on one another.
+func (n *Node) sendStops() {
+	if len(n.stops) == 0 || n.link == nil {
+		return
+	}
+	orders, link := n.stops, n.link
+	n.stops = nil
+	go func() {
+		_ = link.do(n.ctx, func(ctx context.Context) error { return link.client.Stop(ctx, orders) }) // the next link sends them again
+	}()
+}
+
+// empty makes sure that an ended run's processes are gone and its output is in the logs.
+func (n *Node) empty(a *allocation, run lifecycle.Run, link *keeperLink) {
+	var dropped uint64
+	// An ID from an earlier boot could be any cgroup's now.
+	if run.Boot == n.boot && run.Cgroup.Path != "" {
+		if !n.awaitEmpty(a, run.ID, run.Cgroup) {
+			return
+		}
+		if link != nil {
+			ctx, cancel := context.WithTimeout(n.ctx, flushPatience)
+			kept, _ := link.client.Flush(ctx, run.ID) // else the keeper writes it when it can
+			cancel()
+			dropped = kept.DroppedBytes
+		}
+	}
+	n.post(func() {
+		n.decideFor(a, run.ID, func(m *lifecycle.Machine, task *lifecycle.Task) {
+			if dropped > 0 {
+				m.Note(task, lifecycle.Event{Type: lifecycle.EventLogsDropped, Message: fmt.Sprintf(
+					"%s of output could not be written to the logs; see the journal of %s", humanize.IBytes(dropped), n.Instance.KeeperUnit())})
+			}
+			m.Gone(task)
+		})
+		a.lastOutcome = a.changes
+		a.retire(run.ID, a.changes)
+	})
+}
+
+// awaitEmpty returns false if the agent ends first.
+func (n *Node) awaitEmpty(a *allocation, run string, group cgroup.Group) bool {
+	for n.ctx.Err() == nil {
+		if err := group.Kill(); err != nil {
+			n.Log.Warn(fmt.Sprintf("cannot kill what is left in %s: %v", group.Path, err))
+		}
+		ctx, cancel := context.WithTimeout(n.ctx, killPatience)
+		err := n.watcher.WaitEmpty(ctx, group)
+		cancel()
+		if err == nil {
+			return true
+		}
+		if pids, _ := group.Processes(); errors.Is(err, context.DeadlineExceeded) {
+			n.post(func() {
+				n.decideFor(a, run, func(m *lifecycle.Machine, task *lifecycle.Task) { m.Unkillable(task, pids) })
+			})
+		}
+	}
+	return false
+}
+
+// neverRan drops a run whose gate was not released, and never will be.
+func (n *Node) neverRan(a *allocation, run, reason string, pause bool) {
+	n.decideFor(a, run, func(m *lifecycle.Machine, task *lifecycle.Task) { m.NeverRan(task, reason, pause) })
+	a.retire(run, 0)
+}
+
+// retire lets the keeper forget a run, once that change is on disk.
+func (a *allocation) retire(run string, change uint64) {
+	delete(a.runs, run)
+	a.finished[run] = change
+}
+
+func (n *Node) forgetFinished(a *allocation) {
+	for run, change := range a.finished {
+		if a.saved >= change && n.link != nil {
+			delete(a.finished, run)
+			n.forget(run)
+		}
+	}
+}
+
+// forget is repeated by the next link if it fails.
+func (n *Node) forget(run string) {
+	link := n.link
+	delete(n.exits, run)
+	delete(link.kept, run)
+	go func() {
+		if link.do(n.ctx, func(ctx context.Context) error { return link.client.Forget(ctx, run) }) == nil {
+			_ = os.Remove(n.records.ExitFile(run)) // one from an earlier boot, if any
+		}
+	}()
+}
+
+// observe takes in the keeper's record of a run.
+func (n *Node) observe(link *keeperLink, seen keeper.Run) {
+	if known, ok := link.kept[seen.ID]; ok && known.Seq > seen.Seq {
+		return
+	}
+	a := n.allocs[seen.Alloc]
+	if link != n.link {
+		link.kept[seen.ID] = seen // for when the link is taken into use
+		return
+	}
+	switch {
+	case a != nil && !a.unverified && a.taskOf(seen.ID) != nil:
+		link.kept[seen.ID] = seen
+		n.decideFor(a, seen.ID, func(m *lifecycle.Machine, task *lifecycle.Task) { m.Observe(task, seen) })
+	case !seen.Released:
+		// A gate has ended that this agent gave up on.
+	case n.settled(seen):
+		if seen.Exit != nil {
+			n.forget(seen.ID)
+		}
+	case link.kept[seen.ID].ID != "":
+		link.kept[seen.ID] = seen
+	}
+}
+
+// settled reports whether the node has stored the outcome of a run that it no longer tracks.
+func (n *Node) settled(seen keeper.Run) bool {
+	a := n.allocs[seen.Alloc]
+	if a == nil || a.unverified {
+		return false
+	}
+	_, unsaved := a.finished[seen.ID]
+	task := a.Group.Task(seen.Task)
+	return task != nil && seen.Number <= task.Runs && a.taskOf(seen.ID) == nil && !unsaved
+}

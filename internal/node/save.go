@@ -1,0 +1,101 @@
+package node
+
+import (
+	"fmt"
+	"time"
+
+	"holdfast/internal/model"
+	"holdfast/internal/records"
+)
+
+// saver writes changed records, one batch at a time. What changes meanwhile joins the next batch.
+type saver struct {
+	unsaved map[*allocation]bool
+	// removed holds the allocations whose folders are gone, and whose records go next.
+	removed []*allocation
+	busy    bool
+	err     error
+	// flushed are closed when the next attempt at everything unsaved is over.
+	flushed []chan struct{}
+}
+
+func (n *Node) save() {
+	s := &n.saver
+	if s.busy {
+		return
+	}
+	if len(s.unsaved) == 0 && len(s.removed) == 0 || s.err != nil {
+		for _, flushed := range s.flushed {
+			close(flushed)
+		}
+		s.flushed = nil
+	}
+	if len(s.unsaved) == 0 && len(s.removed) == 0 {
+		return
+	}
+	removed := s.removed
+	var ids []string
+	for _, a := range removed {
+		ids = append(ids, a.Alloc.ID)
+		delete(n.allocs, a.Alloc.ID)
+	}
+	changes := map[*allocation]uint64{}
+	var batch []records.Record
+	for a := range s.unsaved {
+		if n.allocs[a.Alloc.ID] == a {
+			changes[a] = a.changes
+			batch = append(batch, records.Record{Alloc: a.Alloc, Spec: a.Spec, Group: a.Group.Clone()})
+		}
+	}
+	used := map[model.SpecID]bool{}
+	if len(removed) > 0 {
+		for _, a := range n.allocs {
+			used[a.Spec.ID] = true
+		}
+	}
+	s.unsaved, s.removed, s.busy = map[*allocation]bool{}, nil, true
+
+	go func() {
+		// Removal first: it makes room on a full disk.
+		var removeErr error
+		if len(ids) > 0 {
+			removeErr = n.records.Remove(ids)
+		}
+		err := n.records.Save(batch)
+		if len(ids) > 0 && err == nil && removeErr == nil {
+			n.records.RemoveSpecsExcept(used)
+		}
+		n.post(func() {
+			n.saved(changes, err)
+			for _, a := range removed {
+				if removeErr == nil { // else the next agent finds the record, and the order, again
+					n.Reporter.Removed(a.Alloc)
+				}
+			}
+		})
+	}()
+}
+
+func (n *Node) saved(changes map[*allocation]uint64, err error) {
+	s := &n.saver
+	for a, change := range changes {
+		a.attempted, n.dirty[a] = change, true
+		if err == nil {
+			a.saved = change
+		} else {
+			s.unsaved[a] = true
+		}
+	}
+	if err != nil && s.err == nil {
+		n.Log.Error(saveWarning(err))
+	}
+	if s.err = err; err == nil {
+		s.busy = false
+		return
+	}
+	time.AfterFunc(retryDelay, func() { n.post(func() { s.busy = false }) })
+}
+
+func saveWarning(err error) string {
+	return fmt.Sprintf("cannot write the node's records, so no task can start; stops are carried out, but are not durable: %v", err)
+}

@@ -1,0 +1,136 @@
+package node
+
+import (
+	"context"
+	"time"
+
+	"holdfast/internal/keeper"
+	"holdfast/internal/lifecycle"
+)
+
+const (
+	// Poststop tasks have no timeout of their own, and a shutdown must end.
+	poststopLimit = time.Minute
+	// How long a node that is leaving waits for a keeper that it cannot reach.
+	vacatePatience = 2 * keeperPatience
+)
+
+// Departure is the terms on which a node empties itself before its agent exits.
+type Departure struct {
+	Reason string
+	// BatchGrace is how long batch work gets to finish. With none, it is a plain stop.
+	BatchGrace time.Duration
+	// KeepSystemJobs leaves the tasks of system jobs running.
+	KeepSystemJobs bool
+}
+
+type vacating struct {
+	Departure
+	hold lifecycle.Hold
+	// systemTurn is set once all but the system jobs are gone. Others may need those to the end.
+	systemTurn bool
+	strays     *keeperLink
+	done       chan struct{}
+}
+
+// Vacate interrupts all work, and returns once its processes are gone, as far as they can be ended.
+// Nothing starts afterwards. The work is owed: the next agent starts it again.
+func (n *Node) Vacate(ctx context.Context, departure Departure) error {
+	v := &vacating{Departure: departure, done: make(chan struct{}), hold: lifecycle.Hold{
+		Reason: departure.Reason, Since: time.Now(), BatchGrace: departure.BatchGrace, PoststopLimit: poststopLimit,
+	}}
+	done := v.done
+	n.post(func() {
+		n.vacating = v
+		n.touchAll()
+	})
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (a *allocation) isSystem() bool { return a.Spec.PerNode() && !a.Spec.Batch() }
+
+func (n *Node) holdFor(a *allocation) *lifecycle.Hold {
+	v := n.vacating
+	if v == nil || a.isSystem() && a.Group.Live() && (v.KeepSystemJobs || !v.systemTurn) {
+		return nil
+	}
+	return &v.hold
+}
+
+// advanceVacating reports whether it has given allocations something to do.
+func (n *Node) advanceVacating() bool {
+	v := n.vacating
+	if v == nil || v.systemTurn {
+		return false
+	}
+	for _, a := range n.allocs {
+		if !a.isSystem() && !n.vacated(a) {
+			return false
+		}
+	}
+	v.systemTurn = true
+	n.touchAll()
+	return true
+}
+
+func (n *Node) vacated(a *allocation) bool {
+	if a.Group.Vacated() {
+		return true
+	}
+	// Without the keeper, a start that was cut short can be neither finished nor undone.
+	for _, task := range a.Group.Tasks {
+		if task.Run != nil && task.Phase != lifecycle.Starting {
+			return false
+		}
+	}
+	return n.keeperGivenUp()
+}
+
+func (n *Node) keeperGivenUp() bool {
+	return n.link == nil && time.Since(n.vacating.hold.Since) > vacatePatience
+}
+
+func (n *Node) finishVacating() {
+	v := n.vacating
+	if v == nil || v.done == nil {
+		return
+	}
+	if straysLeft := n.stopStrays(); straysLeft || !v.systemTurn || n.link == nil && !n.keeperGivenUp() {
+		return
+	}
+	for _, a := range n.allocs {
+		if n.holdFor(a) != nil && !n.vacated(a) {
+			return
+		}
+	}
+	close(v.done)
+	v.done = nil
+}
+
+// stopStrays stops the runs that the keeper started and whose records are lost, and reports whether any is left.
+func (n *Node) stopStrays() (left bool) {
+	v, link := n.vacating, n.link
+	if link == nil {
+		return false
+	}
+	for _, s := range n.strays {
+		seen, kept := link.kept[s.run]
+		if !kept || seen.Exit != nil || seen.Stop != nil && seen.Stop.Killed {
+			continue
+		}
+		left = true
+		if v.strays != link {
+			n.stops = append(n.stops, keeper.StopOrder{
+				Run: s.run, Signal: seen.KillSignal, Timeout: seen.KillTimeout, Outcome: string(lifecycle.Interrupted), Reason: v.Reason,
+			})
+		}
+	}
+	v.strays = link
+	n.sendStops()
+	return left
+}

@@ -1,0 +1,221 @@
+// Package records is the node's own memory: each assignment with its whole job and its state, a file
+// each, so that the node needs no store to supervise and one bad file costs no other.
+package records
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/google/renameio/v2"
+	"golang.org/x/sync/errgroup"
+
+	"holdfast/internal/disk"
+	"holdfast/internal/keeper"
+	"holdfast/internal/lifecycle"
+	"holdfast/internal/model"
+)
+
+const (
+	// format is the version of these files. Fields may be added within a version.
+	format = 1
+
+	allocSuffix = ".alloc"
+	specSuffix  = ".job"
+	exitSuffix  = ".exit"
+
+	// Syncs that are under way together share a journal commit.
+	parallelWrites = 16
+)
+
+// ErrNewer means that a later release wrote a file.
+var ErrNewer = errors.New("it is from a newer holdfast; install that version again, or use another data folder")
+
+// Record is all that the node knows of one allocation.
+type Record struct {
+	Alloc *model.Alloc
+	Group *lifecycle.Group
+	// Spec has a file of its own, which allocations share.
+	Spec *model.Spec `json:"-"`
+}
+
+type envelope struct {
+	Format   int
+	Checksum uint32
+	Content  json.RawMessage
+}
+
+// Dir is the folder of records.
+type Dir string
+
+// In returns the folder of records in a data folder.
+func In(dataDir string) Dir { return Dir(filepath.Join(dataDir, "records")) }
+
+func (d Dir) file(name, suffix string) string { return filepath.Join(string(d), name+suffix) }
+
+// ExitFile is where the keeper stores a run's exit.
+func (d Dir) ExitFile(run string) string { return d.file(run, exitSuffix) }
+
+// Contents is what a Dir holds.
+type Contents struct {
+	Records []Record
+	// Exits holds the exits on disk, by run.
+	Exits map[string]keeper.Run
+	// Damaged says what is wrong with each file that was read and is of no use.
+	Damaged map[string]error
+}
+
+// Load reads everything, and changes nothing. A file that cannot be read at all is an error.
+func (d Dir) Load() (Contents, error) {
+	contents := Contents{Exits: map[string]keeper.Run{}, Damaged: map[string]error{}}
+	entries, err := os.ReadDir(string(d))
+	if errors.Is(err, fs.ErrNotExist) {
+		return contents, nil
+	} else if err != nil {
+		return Contents{}, err
+	}
+	specs := map[model.SpecID]*model.Spec{}
+	var records []Record
+	for _, entry := range entries {
+		path := filepath.Join(string(d), entry.Name())
+		var err error
+		switch filepath.Ext(path) {
+		case exitSuffix:
+			if run, err := keeper.ReadRun(path); err == nil { // else the exit is unknown
+				contents.Exits[run.ID] = run
+			}
+		case specSuffix:
+			spec := new(model.Spec)
+			if err = read(path, spec); err == nil {
+				specs[spec.ID] = spec
+			}
+		case allocSuffix:
+			var record Record
+			if err = read(path, &record); err == nil {
+				records = append(records, record)
+			}
+		}
+		switch {
+		case errors.Is(err, errDamaged):
+			contents.Damaged[path] = err
+		case err != nil && !errors.Is(err, fs.ErrNotExist):
+			return Contents{}, fmt.Errorf("cannot read %s: %w", path, err)
+		}
+	}
+	for _, record := range records {
+		if record.Spec = specs[record.Alloc.Spec]; record.Spec != nil {
+			contents.Records = append(contents.Records, record)
+		} else {
+			contents.Damaged[d.file(record.Alloc.ID, allocSuffix)] = errors.New("the file with its job is missing or damaged")
+		}
+	}
+	return contents, nil
+}
+
+var errDamaged = errors.New("its content is damaged")
+
+func read[T any](path string, content *T) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	var wrapped envelope
+	switch {
+	case json.Unmarshal(data, &wrapped) != nil:
+		return errDamaged
+	case wrapped.Format > format:
+		return ErrNewer
+	case wrapped.Checksum != crc32.ChecksumIEEE(wrapped.Content) || json.Unmarshal(wrapped.Content, content) != nil:
+		return errDamaged
+	}
+	return nil
+}
+
+func (d Dir) write(path string, content any) error {
+	data, err := json.Marshal(content)
+	if err == nil {
+		data, err = json.Marshal(envelope{Format: format, Checksum: crc32.ChecksumIEEE(data), Content: data})
+	}
+	if err != nil {
+		return err
+	}
+	return renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(string(d)))
+}
+
+// SetAside renames a damaged file, and returns its new path.
+func SetAside(path string, now time.Time) (string, error) {
+	aside := path + ".damaged-" + now.UTC().Format("20060102T150405Z")
+	return aside, os.Rename(path, aside)
+}
+
+// Save stores records durably. After an error any of them may still be as it was.
+// It must not run at the same time as another change to the folder.
+func (d Dir) Save(records []Record) error {
+	written, newSpec := map[model.SpecID]bool{}, false
+	for _, record := range records {
+		if path := d.file(string(record.Spec.ID), specSuffix); !written[record.Spec.ID] {
+			written[record.Spec.ID] = true
+			if _, err := os.Stat(path); err != nil {
+				if err := d.write(path, record.Spec); err != nil {
+					return err
+				}
+				newSpec = true
+			}
+		}
+	}
+	if newSpec { // before any record that names it
+		if err := disk.SyncDir(string(d)); err != nil {
+			return err
+		}
+	}
+	var writers errgroup.Group
+	writers.SetLimit(parallelWrites)
+	for _, record := range records {
+		writers.Go(func() error { return d.write(d.file(record.Alloc.ID, allocSuffix), record) })
+	}
+	if err := writers.Wait(); err != nil {
+		return err
+	}
+	return disk.SyncDir(string(d))
+}
+
+// Remove durably removes the records of those allocations.
+func (d Dir) Remove(ids []string) error {
+	for _, id := range ids {
+		if err := os.Remove(d.file(id, allocSuffix)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return disk.SyncDir(string(d))
+}
+
+// RemoveSpecsExcept removes the jobs that no record names.
+func (d Dir) RemoveSpecsExcept(used map[model.SpecID]bool) {
+	entries, _ := os.ReadDir(string(d)) // what stays is tried again next time
+	for _, entry := range entries {
+		if id, ok := strings.CutSuffix(entry.Name(), specSuffix); ok && !used[model.SpecID(id)] {
+			_ = os.Remove(d.file(id, specSuffix))
+		}
+	}
+}
+
+// Tidy makes the folder, and removes the temporary files that a crash left in it.
+// Those of exits stay, since the keeper may be writing one.
+func (d Dir) Tidy() error {
+	if err := os.MkdirAll(string(d), 0o700); err != nil {
+		return err
+	}
+	entries, err := os.ReadDir(string(d))
+	for _, entry := range entries {
+		if name := entry.Name(); strings.HasPrefix(name, ".") && !strings.Contains(name, exitSuffix) {
+			_ = os.Remove(filepath.Join(string(d), name)) // harmless if it stays
+		}
+	}
+	return err
+}
