@@ -15,6 +15,8 @@ const (
 	NodePath = "/v1/holdfast/node"
 	// JobPath, followed by an escaped job ID, answers with a JobDetail. It is a blocking query.
 	JobPath = "/v1/holdfast/job/"
+	// StartPath, followed by an escaped job ID, runs a stopped or finished job again, and answers with Registered.
+	StartPath = "/v1/holdfast/start/"
 )
 
 // Task is one task of one allocation, as its node sees it.
@@ -73,10 +75,14 @@ type JobDetail struct {
 	Settled bool
 	// Outcome is set once nothing more will run: succeeded, failed or stopped.
 	Outcome string `json:",omitempty"`
+	// ExitCode is that of a failed job's failed task, or 1 if that has none to give. Otherwise it is 0.
+	ExitCode int
 	// Pending says, a line for each cause, why wanted work has no allocation.
 	Pending []string
 	// NextLaunch is the next start of a periodic job.
 	NextLaunch time.Time `json:",omitzero"`
+	// Deployment is the ID of the current version's deployment, if it has one.
+	Deployment string `json:",omitempty"`
 	Warnings   []string
 }
 
@@ -87,6 +93,8 @@ type AllocDetail struct {
 	Current bool
 	// Outcome is set once the allocation has ended, in the words of Task.Outcome.
 	Outcome string `json:",omitempty"`
+	// Health says why the allocation is or is not healthy in its deployment.
+	Health string `json:",omitempty"`
 	// ReschedulesUsed of ReschedulesAllowed is the reschedule budget; -1 allowed means unlimited.
 	ReschedulesUsed    int
 	ReschedulesAllowed int
@@ -113,4 +121,35 @@ type Registered struct {
 	Changed bool
 	// Finished is the outcome of an unchanged job that has already run to its end.
 	Finished string `json:",omitempty"`
+}
+
+// Forced is the answer of PUT /v1/job/:id/periodic/force.
+type Forced struct {
+	EvalID string
+	// JobID is that of the child that was made.
+	JobID string
+}
+
+// Plan is the answer of PUT /v1/job/:id/plan.
+type Plan struct {
+	api.JobPlanResponse
+	// Pending is as in JobDetail.
+	Pending []string
+}
+
+// AllocUsage is the answer of /v1/client/allocation/:id/stats.
+type AllocUsage struct {
+	api.AllocResourceUsage
+	// Holdfast has an entry for each running task.
+	Holdfast map[string]TaskUsage
+}
+
+// TaskUsage is what a task's cgroup counts beyond Nomad's figures.
+type TaskUsage struct {
+	Processes int
+	// ReadBytes and WrittenBytes are nil without the io controller.
+	ReadBytes, WrittenBytes *uint64
+	// The pressures are the percentage of the last ten seconds in which some process was stalled.
+	// They are nil if the kernel does not measure them.
+	CPUPressure, MemoryPressure, IOPressure *float64
 }
