@@ -32,7 +32,7 @@ func allocRestart(ctx context.Context, in *invocation) error {
 		return err
 	}
 	target := in.describeTasks(alloc, task)
-	if err := in.agent.Put(ctx, allocOrderRoute(alloc, "restart"), api.AllocationRestartRequest{TaskName: task, AllTasks: all}, nil); err != nil {
+	if err := in.agent.Put(ctx, allocOrderRoute(alloc.ID, alloc.Namespace, "restart"), api.AllocationRestartRequest{TaskName: task, AllTasks: all}, nil); err != nil {
 		return fmt.Errorf("cannot restart %s: %w", target, err)
 	}
 	result := struct {

@@ -39,15 +39,15 @@ func allocSignal(ctx context.Context, in *invocation) error {
 		return err
 	}
 	target := in.describeTasks(alloc, task)
-	if err := in.agent.Put(ctx, allocOrderRoute(alloc, "signal"), api.AllocSignalRequest{Task: task, Signal: signal}, nil); err != nil {
+	if err := in.agent.Put(ctx, allocOrderRoute(alloc.ID, alloc.Namespace, "signal"), api.AllocSignalRequest{Task: task, Signal: signal}, nil); err != nil {
 		return fmt.Errorf("cannot signal %s: %w", target, err)
 	}
 	result := struct{ AllocID, Task, Signal string }{alloc.ID, task, signal}
 	return in.show(result, func() { in.out.Linef("Sent %s to %s.", signal, target) })
 }
 
-func allocOrderRoute(alloc *wire.Allocation, order string) client.Route {
-	return client.NewRoute("/v1/client/allocation/"+url.PathEscape(alloc.ID)+"/"+order, alloc.Namespace)
+func allocOrderRoute(id, namespace, order string) client.Route {
+	return client.NewRoute("/v1/client/allocation/"+url.PathEscape(id)+"/"+order, namespace)
 }
 
 func (in *invocation) describeTasks(alloc *wire.Allocation, task string) string {

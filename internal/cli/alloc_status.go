@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"net"
 	"slices"
 	"strconv"
 	"time"
@@ -24,7 +26,7 @@ func (p *program) allocStatusCommand() *cli.Command {
 		Name:      "status",
 		Usage:     "List the allocations, or show one with its tasks and their events",
 		ArgsUsage: "[ALLOC]",
-		Flags:     agentFlags(shortFlag(), templateFlag()),
+		Flags:     agentFlags(shortFlag(), &cli.BoolFlag{Name: "stats", Usage: "Show the use of CPU and memory in detail"}, templateFlag()),
 		Action:    p.connected(allocStatus),
 	}
 }
@@ -44,15 +46,33 @@ func allocStatus(ctx context.Context, in *invocation) error {
 	return showAlloc(ctx, in, found)
 }
 
+// allocReport is the JSON of `alloc status ALLOC`.
+type allocReport struct {
+	*wire.Allocation
+	// Usage and Checks are read only while the allocation runs.
+	Usage  *wire.AllocUsage       `json:",omitempty"`
+	Checks api.AllocCheckStatuses `json:",omitempty"`
+}
+
 func showAlloc(ctx context.Context, in *invocation, found object) error {
 	alloc, err := in.readAlloc(ctx, found)
 	if err != nil {
 		return err
 	}
-	return in.show(alloc, func() { printAlloc(in, alloc) })
+	report := &allocReport{Allocation: alloc}
+	if alloc.ClientStatus == api.AllocClientStatusRunning && !in.flags.Bool("short") {
+		// The rest is worth showing without these, which only the allocation's node knows.
+		if _, err := in.agent.Get(ctx, allocOrderRoute(alloc.ID, alloc.Namespace, "stats"), &report.Usage); err != nil {
+			in.warn(fmt.Sprintf("cannot read what allocation %s uses: %v", in.id(alloc.ID), err))
+		}
+		if report.Checks, err = in.readChecks(ctx, alloc); err != nil {
+			in.warn(err.Error())
+		}
+	}
+	return in.show(report, func() { printAlloc(in, report) })
 }
 
-func printAlloc(in *invocation, alloc *wire.Allocation) {
+func printAlloc(in *invocation, alloc *allocReport) {
 	now := time.Now()
 	var fields render.Fields
 	fields.Add("ID", alloc.ID)
@@ -63,9 +83,11 @@ func printAlloc(in *invocation, alloc *wire.Allocation) {
 		fields.Add("Job Version", strconv.FormatUint(valueOf(alloc.Job.Version), 10))
 	}
 	fields.Add("Node", qualified(in.id(alloc.NodeID), alloc.NodeName))
-	fields.Add("Client Status", qualified(alloc.ClientStatus, alloc.ClientDescription))
+	fields.Add("Client Status", qualified(allocState(alloc.ClientStatus, alloc.Holdfast), alloc.ClientDescription))
 	fields.Add("Desired Status", qualified(alloc.DesiredStatus, alloc.DesiredDescription))
 	fields.Add("Outcome", alloc.Holdfast.Outcome)
+	fields.Add("Deployment", in.id(alloc.DeploymentID))
+	fields.Add("Health", describeHealth(alloc.Allocation))
 	fields.Add("Created", render.Moment(unixNano(alloc.CreateTime), now))
 	fields.Add("Modified", render.Moment(unixNano(alloc.ModifyTime), now))
 	fields.Add("Reschedules", budget(alloc.Holdfast.ReschedulesUsed, alloc.Holdfast.ReschedulesAllowed))
@@ -74,13 +96,61 @@ func printAlloc(in *invocation, alloc *wire.Allocation) {
 	fields.Add("Replaced By", in.id(alloc.NextAllocation))
 	in.out.Fields(fields)
 
-	for _, name := range taskNames(alloc) {
+	printPorts(in, valueOf(alloc.AllocatedResources))
+	if len(alloc.Checks) > 0 {
+		in.out.Heading("Checks")
+		in.printChecks(alloc.Checks)
+	}
+	usage := map[string]render.Fields{}
+	if alloc.Usage != nil {
+		for _, task := range groupTasks(alloc.Job, alloc.TaskGroup) {
+			usage[task.Name] = usageFields(alloc.Usage, task, in.flags.Bool("stats"))
+		}
+	}
+	for _, name := range taskNames(alloc.Allocation) {
 		in.out.Heading(fmt.Sprintf("Task %q", name))
-		printTask(in, taskDetail(alloc.Holdfast, name), valueOf(alloc.TaskStates[name]), now)
+		printTask(in, taskDetail(alloc.Holdfast, name), valueOf(alloc.TaskStates[name]), usage[name], now)
 	}
 }
 
-func printTask(in *invocation, task wire.Task, state api.TaskState, now time.Time) {
+func describeHealth(alloc *wire.Allocation) string {
+	status := valueOf(alloc.DeploymentStatus)
+	var word string
+	switch {
+	case status.Healthy == nil && alloc.Holdfast.Health == "":
+		return ""
+	case status.Healthy == nil:
+		word = "undecided"
+	case *status.Healthy:
+		word = "healthy"
+	default:
+		word = "unhealthy"
+	}
+	if status.Canary {
+		word += ", a canary"
+	}
+	return qualified(word, alloc.Holdfast.Health)
+}
+
+func printPorts(in *invocation, resources api.AllocatedResources) {
+	var rows [][]string
+	for _, port := range resources.Shared.Ports {
+		rows = append(rows, []string{port.Label, net.JoinHostPort(port.HostIP, strconv.Itoa(port.Value)), ""})
+	}
+	for _, task := range slices.Sorted(maps.Keys(resources.Tasks)) {
+		for _, network := range valueOf(resources.Tasks[task]).Networks {
+			for _, port := range slices.Concat(network.ReservedPorts, network.DynamicPorts) {
+				rows = append(rows, []string{port.Label, net.JoinHostPort(network.IP, strconv.Itoa(port.Value)), task})
+			}
+		}
+	}
+	if len(rows) > 0 {
+		in.out.Heading("Ports")
+		in.out.Table([]string{"Label", "Address", "Task"}, rows)
+	}
+}
+
+func printTask(in *invocation, task wire.Task, state api.TaskState, usage render.Fields, now time.Time) {
 	var fields render.Fields
 	fields.Add("State", cmp.Or(task.State, state.State, api.AllocClientStatusPending))
 	fields.Add("Reason", task.Reason)
@@ -98,7 +168,7 @@ func printTask(in *invocation, task wire.Task, state api.TaskState, now time.Tim
 		fields.Add("Interruptions", strconv.Itoa(task.Interruptions))
 	}
 	fields.Add("Next Try", render.Moment(task.NextTry, now))
-	in.out.Fields(fields)
+	in.out.Fields(append(fields, usage...))
 
 	var rows [][]string
 	for _, event := range slices.Backward(state.Events) {

@@ -21,6 +21,10 @@ import (
 const (
 	exitFailure  = 1
 	exitUnplaced = 2
+
+	// `job plan` uses 1 for a result, and so needs another code for errors.
+	exitPlanChanges = 1
+	exitPlanFailure = 255
 )
 
 // Host is what the command line needs from the rest of the program.
@@ -49,16 +53,28 @@ type program struct {
 func (p *program) commands() *cli.Command {
 	commands := []*cli.Command{
 		{Name: "job", Usage: "Run, stop and inspect jobs", Subcommands: []*cli.Command{
-			p.jobRunCommand(), p.jobStatusCommand(), p.jobStopCommand(), p.jobValidateCommand(),
+			p.jobDeploymentsCommand(), p.jobDispatchCommand(), p.jobHistoryCommand(), p.jobInspectCommand(),
+			{Name: "periodic", Usage: "Steer periodic jobs", Subcommands: []*cli.Command{p.jobPeriodicForceCommand()}},
+			p.jobPlanCommand(), p.jobPromoteCommand(), p.jobRestartCommand(), p.jobRevertCommand(), p.jobRunCommand(),
+			p.jobScaleCommand(), p.jobStartCommand(), p.jobStatusCommand(), p.jobStopCommand(), p.jobValidateCommand(),
+			p.jobWaitCommand(),
 		}},
 		{Name: "alloc", Usage: "Inspect and steer allocations", Subcommands: []*cli.Command{
-			p.allocLogsCommand(), p.allocRestartCommand(), p.allocSignalCommand(), p.allocStatusCommand(),
+			p.allocChecksCommand(), p.allocLogsCommand(), p.allocRestartCommand(), p.allocSignalCommand(), p.allocStatusCommand(),
+			p.allocStopCommand(),
 		}},
-		{Name: "node", Usage: "Inspect nodes", Subcommands: []*cli.Command{
-			p.nodeStatusCommand(),
+		{Name: "deployment", Usage: "Inspect and steer deployments", Subcommands: []*cli.Command{
+			p.deploymentFailCommand(), p.deploymentListCommand(), p.deploymentPromoteCommand(), p.deploymentStatusCommand(),
+		}},
+		{Name: "node", Usage: "Inspect and drain nodes", Subcommands: []*cli.Command{
+			p.nodeDrainCommand(), p.nodeEligibilityCommand(), p.nodeStatusCommand(),
+		}},
+		{Name: "system", Usage: "Look after holdfast's own data", Subcommands: []*cli.Command{
+			p.systemGCCommand(),
 		}},
 		p.psCommand(),
 		p.statusCommand(),
+		p.jobPlanCommand(),
 		p.jobRunCommand(),
 		p.jobStopCommand(),
 		p.jobValidateCommand(),
@@ -110,6 +126,9 @@ func (p *program) run(ctx context.Context, args []string) int {
 	// A wrapped exec.ExitError is one too, and its code may be -1.
 	if coder, ok := errors.AsType[cli.ExitCoder](err); ok && coder.ExitCode() > 0 {
 		return coder.ExitCode()
+	}
+	if line.command.Name == planCommandName {
+		return exitPlanFailure
 	}
 	return exitFailure
 }

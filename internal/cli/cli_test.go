@@ -27,6 +27,10 @@ func TestMistakesInTheCommandLine(t *testing.T) {
 		"an argument is empty":                            {"stop", "-yes", ""},
 		"-all-tasks and a task's name":                    {"alloc", "restart", "-all-tasks", "3f", "server"},
 		`cannot use the address "box:4646"`:               {"-address", "box:4646", "status"},
+		"COUNT is missing":                                {"job", "scale", "web"},
+		"-deadline and -force exclude each other":         {"node", "drain", "-self", "-enable", "-force", "-deadline=1s"},
+		"-force needs -enable":                            {"node", "drain", "-self", "-disable", "-force"},
+		"is not of the form KEY=VALUE":                    {"job", "dispatch", "-meta", "key", "report"},
 		"Usage: holdfast job COMMAND":                     {"job"},
 	} {
 		t.Run(want, func(t *testing.T) { newSocket(t).run(args...).exits(1).notes(want).printsExactly("") })
@@ -100,7 +104,7 @@ func TestStatusShowsWhatHoldfastKnows(t *testing.T) {
 		AttemptsUsed: 1, AttemptsAllowed: 2, Interruptions: 3,
 	}, "Reattached", "\x1b[2Jsame\nPID")
 
-	m.run("job", "status", "web").exits(0).prints("1 of 1 running tasks, reattached", "app: needs 9 GiB", "3f2a9c1e").notes("Warning: other jobs may be missing")
+	m.run("job", "status", "web").exits(0).prints("1 of 1 running tasks, reattached", "app: needs 9 GiB", "1 of 2 used").notes("Warning: other jobs may be missing")
 	m.run("alloc", "status", "3f").exits(0).prints("holdfast-web.scope", "= 4242", "1 of 2 used", "Interruptions = 3", `\x1b[2Jsame\nPID`).omits("\x1b")
 	m.run("node", "status", "-self").exits(0).prints("On Agent Stop = keep", "web.app[0]").notes("other jobs may be missing")
 	for _, args := range [][]string{{"status"}, {"status", "web"}, {"alloc", "status"}, {"alloc", "status", "3f"}, {"node", "status"}, {"status", "box"}, {"version"}} {

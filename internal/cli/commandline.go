@@ -116,7 +116,8 @@ func nearest(word string, names []string) string {
 	best, least := "", min(3, len(word))
 	for _, name := range names {
 		distance := levenshtein.Distance(word, name, nil)
-		if strings.HasPrefix(name, word) {
+		// Swapped letters are one slip, though they count as two edits.
+		if strings.HasPrefix(name, word) || sameLetters(name, word) {
 			distance = min(distance, 1)
 		}
 		if distance < least {
@@ -126,6 +127,10 @@ func nearest(word string, names []string) string {
 	return best
 }
 
+func sameLetters(a, b string) bool {
+	return slices.Equal(slices.Sorted(slices.Values([]byte(a))), slices.Sorted(slices.Values([]byte(b))))
+}
+
 func usageErrorf(command, format string, args ...any) error {
 	return fmt.Errorf("cannot run `%s`: %s; see `%[1]s -help`", command, fmt.Sprintf(format, args...))
 }
@@ -133,9 +138,10 @@ func usageErrorf(command, format string, args ...any) error {
 // checkArgs holds args to a synopsis such as "ALLOC [TASK]" or "JOB...".
 func checkArgs(command, synopsis string, args []string) error {
 	wanted := strings.Fields(synopsis)
+	required := slices.DeleteFunc(slices.Clone(wanted), func(word string) bool { return strings.HasPrefix(word, "[") })
 	switch {
-	case len(args) < len(wanted) && !strings.HasPrefix(wanted[len(args)], "["):
-		return usageErrorf(command, "%s is missing", strings.TrimSuffix(wanted[len(args)], "..."))
+	case len(args) < len(required):
+		return usageErrorf(command, "%s is missing", strings.TrimSuffix(required[len(args)], "..."))
 	case len(args) > len(wanted) && !strings.Contains(synopsis, "..."):
 		return usageErrorf(command, "unexpected argument %q", args[len(wanted)])
 	case slices.Contains(args, ""):

@@ -17,15 +17,17 @@ import (
 
 // Words of wire.Task's State and Outcome.
 const (
+	stateWaiting    = "waiting"
 	stateRunning    = "running"
 	stateStopping   = "stopping"
 	stateRestarting = "restarting"
 	stateDead       = "dead"
 
-	outcomeSucceeded = "succeeded"
-	outcomeFailed    = "failed"
-	outcomeUnknown   = "unknown"
-	outcomeStopped   = "stopped"
+	outcomeSucceeded   = "succeeded"
+	outcomeFailed      = "failed"
+	outcomeUnknown     = "unknown"
+	outcomeInterrupted = "interrupted"
+	outcomeStopped     = "stopped"
 )
 
 // valueOf returns what p points to, or the zero value.
@@ -90,6 +92,24 @@ func hasEnded(alloc wire.AllocationStub) bool {
 	}
 }
 
+// allocState is the client status, except where Nomad has no word for what happened.
+func allocState(clientStatus string, detail wire.AllocDetail) string {
+	if detail.Outcome == outcomeInterrupted || detail.Outcome == outcomeUnknown {
+		return detail.Outcome
+	}
+	return clientStatus
+}
+
+// printSection prints lines under a heading, or nothing if there are none.
+func (in *invocation) printSection(title string, lines []string) {
+	if len(lines) > 0 {
+		in.out.Heading(title)
+	}
+	for _, line := range lines {
+		in.out.Linef("%s", line)
+	}
+}
+
 // allocReason says why an allocation is as it is: a task that is not running explains most.
 func allocReason(alloc wire.AllocationStub, now time.Time) string {
 	if at := alloc.Holdfast.RescheduleAt; at.After(now) {
@@ -101,6 +121,9 @@ func allocReason(alloc wire.AllocationStub, now time.Time) string {
 	for _, task := range alloc.Holdfast.Tasks {
 		if task.State == stateRunning || task.Outcome == outcomeSucceeded || task.Reason == "" {
 			continue
+		}
+		if task.State == stateWaiting && alloc.ClientStatus == api.AllocClientStatusRunning && !waitsForPort(task) {
+			continue // for its turn in the group
 		}
 		if task.NextTry.After(now) {
 			return qualified(task.Task+": "+task.Reason, "next try "+render.Relative(task.NextTry, now))
@@ -124,7 +147,7 @@ func (in *invocation) printAllocs(allocs []wire.AllocationStub) {
 	for i, alloc := range allocs {
 		rows[i] = []string{
 			in.id(alloc.ID), alloc.Name, cmp.Or(alloc.NodeName, in.id(alloc.NodeID)), strconv.FormatUint(alloc.JobVersion, 10),
-			alloc.DesiredStatus, alloc.ClientStatus, render.Relative(unixNano(alloc.CreateTime), now), allocReason(alloc, now),
+			alloc.DesiredStatus, allocState(alloc.ClientStatus, alloc.Holdfast), render.Relative(unixNano(alloc.CreateTime), now), allocReason(alloc, now),
 		}
 	}
 	in.out.Table([]string{"ID", "Name", "Node", "Version", "Desired", "Status", "Created", "Reason"}, rows)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -27,6 +28,8 @@ type invocation struct {
 	args  []string
 	// out takes results; notes takes what explains them, on stderr.
 	out, notes *render.Printer
+	// live is where a monitor draws what changes.
+	live *render.Live
 	// agent is nil until connect.
 	agent  *client.Client
 	warned map[string]bool
@@ -66,6 +69,7 @@ func (p *program) local(run action) cli.ActionFunc {
 			notes:   render.NewPrinter(p.stderr, colour && render.WantsColour(p.stderr)),
 			warned:  map[string]bool{},
 		}
+		in.live = render.NewLive(in.progress())
 		if err := checkArgs(c.Command.HelpName, c.Command.ArgsUsage, in.args); err != nil {
 			return err
 		}
@@ -86,6 +90,17 @@ func (p *program) connected(run action) cli.ActionFunc {
 	})
 }
 
+// onJob adapts a command whose first argument names a job.
+func (p *program) onJob(run func(context.Context, *invocation, object) error) cli.ActionFunc {
+	return p.connected(func(ctx context.Context, in *invocation) error {
+		job, err := in.find(ctx, in.args[0], kindJob)
+		if err != nil {
+			return in.withNodeWarnings(ctx, err)
+		}
+		return run(ctx, in, job)
+	})
+}
+
 func (in *invocation) connect() error {
 	address, err := client.ParseAddress(in.flags.String("address"))
 	if err != nil {
@@ -101,6 +116,7 @@ func (in *invocation) connect() error {
 		last.Lock()
 		defer last.Unlock()
 		if text != last.text || time.Since(last.at) > time.Second {
+			in.live.Lift()
 			in.notes.Linef("%s", text)
 		}
 		last.text, last.at = text, time.Now()
@@ -110,6 +126,33 @@ func (in *invocation) connect() error {
 
 func (in *invocation) misuse(format string, args ...any) error {
 	return usageErrorf(in.flags.Command.HelpName, format, args...)
+}
+
+// given reports whether a flag was set, and not as -flag=false.
+func (in *invocation) given(name string) bool {
+	on, isBool := in.flags.Value(name).(bool)
+	return in.flags.IsSet(name) && (on || !isBool)
+}
+
+// exclusive refuses more than one of the named flags.
+func (in *invocation) exclusive(names ...string) error {
+	if given := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !in.given(name) }); len(given) > 1 {
+		return in.misuse("-%s and -%s exclude each other", given[0], given[1])
+	}
+	return nil
+}
+
+// pairs reads a repeated flag of the form KEY=VALUE.
+func (in *invocation) pairs(name string) (map[string]string, error) {
+	pairs := map[string]string{}
+	for _, pair := range in.flags.StringSlice(name) {
+		key, value, ok := strings.Cut(pair, "=")
+		if !ok || key == "" {
+			return nil, in.misuse("-%s %q is not of the form KEY=VALUE", name, pair)
+		}
+		pairs[key] = value
+	}
+	return pairs, nil
 }
 
 func (in *invocation) json() bool    { return in.flags.Bool("json") }
@@ -150,6 +193,7 @@ func (in *invocation) warn(warnings ...string) {
 	for _, warning := range warnings {
 		if !in.warned[warning] {
 			in.warned[warning] = true
+			in.live.Lift()
 			in.notes.Labelled(render.Yellow, "Warning:", warning)
 		}
 	}
@@ -192,6 +236,11 @@ func (in *invocation) commandFor(command, namespace string, args ...string) stri
 		words = append(words, "-namespace", namespace)
 	}
 	return "holdfast " + command + " " + shellWords(slices.Concat(words, args))
+}
+
+// jobCommand is commandFor with a job as the only argument.
+func (in *invocation) jobCommand(command string, job object) string {
+	return in.commandFor(command, job.namespace, job.id)
 }
 
 // whyEnded words the end of a wait for the user, who knows Ctrl-C as an interruption.

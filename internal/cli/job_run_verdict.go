@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
@@ -20,9 +21,14 @@ const (
 	runWaiting    runState = "waiting"
 	runRegistered runState = "registered"
 	runStarted    runState = "started"
-	runFinished   runState = "finished"
-	runUnplaced   runState = "unplaced"
-	runFailed     runState = "failed"
+	runDeployed   runState = "deployed"
+	// runPromotable is a deployment that waits for nothing but its promotion.
+	runPromotable runState = "promotable"
+	// runReverted is a failed deployment that was rolled back.
+	runReverted runState = "reverted"
+	runFinished runState = "finished"
+	runUnplaced runState = "unplaced"
+	runFailed   runState = "failed"
 )
 
 // verdict is a runState with its explanation, a line for each cause.
@@ -31,11 +37,12 @@ type verdict struct {
 	reasons []string
 }
 
-// runView is what the monitor of `job run` knows at one moment.
+// runView is what a monitor knows at one moment.
 type runView struct {
-	job    *api.Job
-	detail wire.JobDetail
-	allocs []wire.AllocationStub
+	job         *api.Job
+	detail      wire.JobDetail
+	allocs      []wire.AllocationStub
+	deployments []*api.Deployment
 	// fresh holds the events that came after the submission.
 	fresh []taskEvent
 	now   time.Time
@@ -45,7 +52,9 @@ func isBatch(job *api.Job) bool {
 	return valueOf(job.Type) == api.JobTypeBatch || valueOf(job.Type) == api.JobTypeSysbatch
 }
 
-// judge decides whether `job run` is done.
+func isParent(job *api.Job) bool { return job.IsPeriodic() || job.IsParameterized() }
+
+// judge decides by the tasks alone whether a job has started.
 func (v runView) judge() verdict {
 	if !v.detail.Settled {
 		return verdict{state: runWaiting}
@@ -76,8 +85,8 @@ func (v runView) judge() verdict {
 		return verdict{runFailed, []string{"it was stopped before its tasks ran"}}
 	case len(failures) > 0:
 		return verdict{runFailed, failures}
-	case len(v.detail.Pending) > 0:
-		return verdict{runUnplaced, v.detail.Pending}
+	case len(v.obstacles()) > 0:
+		return verdict{runUnplaced, v.obstacles()}
 	case v.detail.Outcome == outcomeFailed && (up == 0 || !isBatch(v.job)):
 		return verdict{runFailed, []string{"it has failed, and will not be tried again"}}
 	case v.detail.Outcome != "":
@@ -93,9 +102,26 @@ func (v runView) judge() verdict {
 	}
 }
 
+// obstacles lists what keeps wanted work from starting, and will not pass by itself.
+func (v runView) obstacles() []string {
+	if !v.detail.Settled {
+		return nil
+	}
+	obstacles := slices.Clone(v.detail.Pending)
+	for _, alloc := range v.allocs {
+		if i := slices.IndexFunc(alloc.Holdfast.Tasks, waitsForPort); i >= 0 && alloc.Holdfast.Current {
+			obstacles = append(obstacles, alloc.Name+" is "+alloc.Holdfast.Tasks[i].Reason)
+		}
+	}
+	return obstacles
+}
+
+// waitsForPort reports whether another program holds a port of the task's.
+func waitsForPort(task wire.Task) bool { return strings.HasPrefix(task.Reason, "waiting for port") }
+
 // leastAllocs is how many current allocations the job must have before their tasks can speak for it.
 func leastAllocs(job *api.Job) int {
-	if job.IsPeriodic() || job.IsParameterized() {
+	if isParent(job) {
 		return 0
 	}
 	wanted := 0

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -68,11 +69,21 @@ func printJobs(in *invocation, jobs []api.JobListStub) {
 	rows := make([][]string, len(jobs))
 	for i, job := range jobs {
 		rows[i] = []string{
-			job.Namespace, job.ID, job.Type, strconv.Itoa(job.Priority),
+			job.Namespace, job.ID, jobKind(job.Type, job.Periodic, job.ParameterizedJob), strconv.Itoa(job.Priority),
 			jobState(job.Status, job.Stop, ""), render.Timestamp(unixNano(job.SubmitTime)),
 		}[first:]
 	}
 	in.out.Table([]string{"Namespace", "ID", "Type", "Priority", "Status", "Submitted"}[first:], rows)
+}
+
+func jobKind(jobType string, periodic, parameterized bool) string {
+	if periodic {
+		jobType += "/periodic"
+	}
+	if parameterized {
+		jobType += "/parameterized"
+	}
+	return jobType
 }
 
 func jobState(status string, stopped bool, outcome string) string {
@@ -84,10 +95,12 @@ func jobState(status string, stopped bool, outcome string) string {
 
 // jobReport is the JSON of `job status JOB`.
 type jobReport struct {
-	Job         api.Job
-	Summary     api.JobSummary
-	Allocations []wire.AllocationStub
-	Holdfast    wire.JobDetail
+	Job              api.Job
+	Summary          api.JobSummary
+	Allocations      []wire.AllocationStub
+	LatestDeployment *api.Deployment
+	Children         []api.JobListStub `json:",omitempty"`
+	Holdfast         wire.JobDetail
 }
 
 func showJob(ctx context.Context, in *invocation, job object) error {
@@ -98,12 +111,19 @@ func showJob(ctx context.Context, in *invocation, job object) error {
 	}{
 		{job.jobRoute(""), &report.Job},
 		{job.jobDetailRoute(), &report.Holdfast},
+		{job.jobRoute("/deployment"), &report.LatestDeployment},
 		{job.jobRoute("/summary"), &report.Summary},
 		{job.jobRoute("/allocations", "all", strconv.FormatBool(in.flags.Bool("all-allocs"))), &report.Allocations},
 	} {
 		if _, err := in.agent.Get(ctx, part.route, part.into); err != nil {
 			return fmt.Errorf("cannot read job %q: %w", job.id, err)
 		}
+	}
+	if isParent(&report.Job) {
+		if _, err := in.agent.Get(ctx, client.NewRoute("/v1/jobs", job.namespace, "prefix", job.id+"/"), &report.Children); err != nil {
+			return fmt.Errorf("cannot list the children of job %q: %w", job.id, err)
+		}
+		report.Children = slices.DeleteFunc(report.Children, func(child api.JobListStub) bool { return child.ParentID != job.id })
 	}
 	report.Allocations = orEmpty(report.Allocations)
 	in.warnOfNode(ctx)
@@ -117,7 +137,8 @@ func printJob(in *invocation, report *jobReport) {
 	fields.Add("ID", valueOf(job.ID))
 	fields.Add("Name", valueOf(job.Name))
 	fields.Add("Namespace", valueOf(job.Namespace))
-	fields.Add("Type", valueOf(job.Type))
+	fields.Add("Parent", valueOf(job.ParentID))
+	fields.Add("Type", jobKind(valueOf(job.Type), job.IsPeriodic(), job.IsParameterized()))
 	fields.Add("Priority", unlessZero(valueOf(job.Priority)))
 	fields.Add("Datacenters", strings.Join(job.Datacenters, ","))
 	fields.Add("Version", strconv.FormatUint(valueOf(job.Version), 10))
@@ -127,17 +148,18 @@ func printJob(in *invocation, report *jobReport) {
 	fields.Add("Submitted", render.Moment(unixNano(valueOf(job.SubmitTime)), now))
 	fields.Add("Status", jobState(valueOf(job.Status), valueOf(job.Stop), report.Holdfast.Outcome))
 	fields.Add("Reason", valueOf(job.StatusDescription))
+	fields.Add("Exit Code", unlessZero(report.Holdfast.ExitCode))
+	addLaunchTerms(&fields, job)
 	fields.Add("Next Launch", render.Moment(report.Holdfast.NextLaunch, now))
 	fields.Add("Reattached", describeReattached(report.Allocations, now))
 	in.out.Fields(fields)
 
-	if len(report.Holdfast.Pending) > 0 {
-		in.out.Heading("Pending")
-		for _, cause := range report.Holdfast.Pending {
-			in.out.Linef("%s", cause)
-		}
-	}
+	in.printSection("Pending", report.Holdfast.Pending)
 	if in.flags.Bool("short") {
+		return
+	}
+	if isParent(job) {
+		printChildren(in, report.Children, now)
 		return
 	}
 	in.out.Heading("Summary")
@@ -150,8 +172,63 @@ func printJob(in *invocation, report *jobReport) {
 		rows = append(rows, row)
 	}
 	in.out.Table([]string{"Task Group", "Queued", "Starting", "Running", "Failed", "Complete", "Lost", "Unknown"}, rows)
+	if report.LatestDeployment != nil {
+		in.out.Heading("Latest Deployment")
+		in.printDeployment(report.LatestDeployment)
+	}
+	printAttempts(in, report.Allocations, now)
 	in.out.Heading("Allocations")
 	in.printAllocs(report.Allocations)
+}
+
+func addLaunchTerms(fields *render.Fields, job *api.Job) {
+	if job.IsPeriodic() {
+		crons := job.Periodic.Specs
+		if cron := valueOf(job.Periodic.Spec); cron != "" {
+			crons = []string{cron}
+		}
+		fields.Add("Schedule", qualified(strings.Join(crons, "; "), valueOf(job.Periodic.TimeZone)))
+	}
+	if job.IsParameterized() {
+		fields.Add("Payload", job.ParameterizedJob.Payload)
+		fields.Add("Required Meta", strings.Join(job.ParameterizedJob.MetaRequired, ", "))
+		fields.Add("Optional Meta", strings.Join(job.ParameterizedJob.MetaOptional, ", "))
+	}
+}
+
+func printChildren(in *invocation, children []api.JobListStub, now time.Time) {
+	in.out.Heading("Children")
+	if len(children) == 0 {
+		in.notes.Linef("No children.")
+		return
+	}
+	slices.SortStableFunc(children, func(a, b api.JobListStub) int { return cmp.Compare(b.SubmitTime, a.SubmitTime) })
+	rows := make([][]string, len(children))
+	for i, child := range children {
+		rows[i] = []string{child.ID, jobState(child.Status, child.Stop, ""), render.Moment(unixNano(child.SubmitTime), now), child.StatusDescription}
+	}
+	in.out.Table([]string{"ID", "Status", "Launched", "Reason"}, rows)
+}
+
+// printAttempts shows the budgets of the current allocations that have failed or been interrupted.
+func printAttempts(in *invocation, allocs []wire.AllocationStub, now time.Time) {
+	var rows [][]string
+	for _, alloc := range allocs {
+		detail := alloc.Holdfast
+		for _, task := range detail.Tasks {
+			next := cmp.Or(task.NextTry, detail.RescheduleAt)
+			if detail.Current && (task.AttemptsUsed+task.Interruptions+detail.ReschedulesUsed > 0 || !next.IsZero()) {
+				rows = append(rows, []string{
+					in.id(alloc.ID), alloc.Name, task.Task, budget(task.AttemptsUsed, task.AttemptsAllowed),
+					budget(detail.ReschedulesUsed, detail.ReschedulesAllowed), strconv.Itoa(task.Interruptions), render.Moment(next, now),
+				})
+			}
+		}
+	}
+	if len(rows) > 0 {
+		in.out.Heading("Attempts")
+		in.out.Table([]string{"ID", "Name", "Task", "Restarts", "Reschedules", "Interruptions", "Next Try"}, rows)
+	}
 }
 
 // describeReattached counts the running tasks that an earlier agent started.

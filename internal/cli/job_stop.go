@@ -1,19 +1,16 @@
 package cli
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/hashicorp/nomad/api"
 	"github.com/urfave/cli/v2"
 
 	"holdfast/internal/cli/client"
-	"holdfast/internal/cli/render"
 	"holdfast/internal/wire"
 )
 
@@ -27,11 +24,15 @@ func (p *program) jobStopCommand() *cli.Command {
 			&cli.BoolFlag{Name: "detach", Usage: "Return once the stop is recorded"},
 			&cli.BoolFlag{Name: "purge", Usage: "Forget the job too"},
 			&cli.BoolFlag{Name: "yes", Usage: "Accept a prefix without asking"},
-			&cli.BoolFlag{Name: "no-shutdown-delay", Usage: "Skip the shutdown_delay of groups and tasks"},
+			noShutdownDelayFlag(),
 			timeoutFlag(),
 		),
 		Action: p.connected(jobStop),
 	}
+}
+
+func noShutdownDelayFlag() cli.Flag {
+	return &cli.BoolFlag{Name: "no-shutdown-delay", Usage: "Skip the shutdown_delay of groups and tasks"}
 }
 
 func timeoutFlag() cli.Flag {
@@ -98,8 +99,8 @@ func chooseJobsToStop(ctx context.Context, in *invocation) (jobs []object, failu
 		if client.IsAbsent(err) {
 			return nil, []error{explainStopWithoutAgent(ctx, in, errors.Unwrap(err))}
 		}
-		if err == nil && !job.exact && !in.flags.Bool("yes") {
-			err = confirmStop(ctx, in, text, job)
+		if err == nil {
+			err = in.confirmPrefix(ctx, "stop", text, job)
 		}
 		if err != nil {
 			failures = append(failures, err)
@@ -108,26 +109,6 @@ func chooseJobsToStop(ctx context.Context, in *invocation) (jobs []object, failu
 		}
 	}
 	return jobs, failures
-}
-
-func confirmStop(ctx context.Context, in *invocation, prefix string, job object) error {
-	if !render.IsTerminal(in.stdin) {
-		return fmt.Errorf("cannot stop %q: it is only a prefix of job %q; give the whole ID, or add -yes", prefix, job.id)
-	}
-	_, _ = fmt.Fprintf(in.notes, "Stop job %q? [y/N] ", job.id)
-	answers := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(in.stdin).ReadString('\n') // no answer is a no
-		answers <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case answer := <-answers:
-		if answer == "y" || answer == "yes" {
-			return nil
-		}
-	case <-ctx.Done():
-	}
-	return fmt.Errorf("cannot stop job %q: you did not confirm", job.id)
 }
 
 // explainStopWithoutAgent adds to cause how the jobs' scopes can be stopped by hand.

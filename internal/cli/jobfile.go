@@ -59,6 +59,26 @@ func badJobFile(faults error) error {
 	}
 }
 
+// parseJobFileInNamespace reads a job that is meant for the agent.
+func (in *invocation) parseJobFileInNamespace() (*jobspec.File, error) {
+	file, err := in.parseJobFile()
+	if err != nil {
+		return nil, err
+	}
+	return file, in.applyNamespace(file.Job)
+}
+
+// checkAndConnect prints a job file's warnings, and connects unless the file has faults.
+func (in *invocation) checkAndConnect(file *jobspec.File) (jobspec.Problems, error) {
+	problems := file.Check()
+	in.warn(problems.Warnings()...)
+	return problems, cmp.Or(badJobFile(problems.Err()), in.connect())
+}
+
+func jobOfFile(file *jobspec.File) object {
+	return object{kind: kindJob, id: jobID(file.Job), namespace: cmp.Or(valueOf(file.Job.Namespace), api.DefaultNamespace)}
+}
+
 func jobID(job *api.Job) string { return cmp.Or(valueOf(job.ID), valueOf(job.Name)) }
 
 // applyNamespace puts a job in the namespace of -namespace, unless its file names one, as Nomad does.

@@ -20,9 +20,12 @@ import (
 type kind string
 
 const (
-	kindJob   kind = "job"
-	kindAlloc kind = "allocation"
-	kindNode  kind = "node"
+	kindJob        kind = "job"
+	kindAlloc      kind = "allocation"
+	kindNode       kind = "node"
+	kindDeployment kind = "deployment"
+	// kindParent is a job, but a prefix matches only those that launch others.
+	kindParent kind = "periodic or parameterized job"
 )
 
 // object is something that an ID, or a prefix of one, can name.
@@ -75,14 +78,17 @@ func (in *invocation) find(ctx context.Context, text string, kinds ...kind) (obj
 func (in *invocation) search(ctx context.Context, k kind, text string) ([]object, error) {
 	var found []object
 	switch k {
-	case kindJob:
+	case kindJob, kindParent:
 		var jobs []api.JobListStub
 		if _, err := in.agent.Get(ctx, client.NewRoute("/v1/jobs", in.namespace(), "prefix", text), &jobs); err != nil {
 			return nil, err
 		}
 		for _, job := range jobs {
+			if k == kindParent && job.ID != text && !job.Periodic && !job.ParameterizedJob {
+				continue
+			}
 			note := fmt.Sprintf("namespace %s, %s", job.Namespace, job.Status)
-			found = append(found, object{k, job.ID, job.Namespace, job.ID == text, note})
+			found = append(found, object{kindJob, job.ID, job.Namespace, job.ID == text, note})
 		}
 	case kindAlloc:
 		if !uuidPrefix.MatchString(text) {
@@ -94,6 +100,14 @@ func (in *invocation) search(ctx context.Context, k kind, text string) ([]object
 		}
 		for _, alloc := range allocs {
 			found = append(found, object{k, alloc.ID, alloc.Namespace, alloc.ID == text, alloc.Name + ", " + alloc.ClientStatus})
+		}
+	case kindDeployment:
+		var deployments []api.Deployment
+		if _, err := in.agent.Get(ctx, client.NewRoute("/v1/deployments", in.namespaceOrAll(), "prefix", text), &deployments); err != nil {
+			return nil, err
+		}
+		for _, d := range deployments {
+			found = append(found, object{k, d.ID, d.Namespace, d.ID == text, fmt.Sprintf("%s version %d, %s", d.JobID, d.JobVersion, d.Status)})
 		}
 	case kindNode:
 		// The agent's prefix covers IDs alone, and a node's name is as good.
@@ -117,8 +131,10 @@ func (in *invocation) noMatch(text string, kinds []kind) error {
 	}
 	remedy := "`holdfast ps` and `holdfast job status JOB` list allocations"
 	switch {
-	case slices.Contains(kinds, kindJob):
+	case slices.Contains(kinds, kindJob), slices.Contains(kinds, kindParent):
 		remedy = fmt.Sprintf("`holdfast job status -namespace '*'` lists the jobs, and this looked in namespace %q", in.namespace())
+	case slices.Contains(kinds, kindDeployment):
+		remedy = "`holdfast deployment list` lists the deployments"
 	case slices.Contains(kinds, kindNode):
 		remedy = "`holdfast node status` lists the nodes"
 	}
@@ -137,6 +153,14 @@ func ambiguous(text string, candidates []object) error {
 		remedy = "choose one with -namespace"
 	}
 	return fmt.Errorf("cannot tell what %q means: it has %d matches; %s\n%s", text, len(candidates), remedy, strings.TrimSpace(list.String()))
+}
+
+func (in *invocation) readJob(ctx context.Context, job object) (*api.Job, error) {
+	var spec api.Job
+	if _, err := in.agent.Get(ctx, job.jobRoute(""), &spec); err != nil {
+		return nil, fmt.Errorf("cannot read job %q: %w", job.id, err)
+	}
+	return &spec, nil
 }
 
 func (in *invocation) readAlloc(ctx context.Context, found object) (*wire.Allocation, error) {
@@ -186,6 +210,14 @@ func taskNames(alloc *wire.Allocation) []string {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+func groupNames(job *api.Job) []string {
+	names := make([]string, len(job.TaskGroups))
+	for i, group := range job.TaskGroups {
+		names[i] = valueOf(group.Name)
+	}
+	return names
 }
 
 func groupTasks(job *api.Job, name string) []*api.Task {

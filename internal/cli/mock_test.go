@@ -35,12 +35,14 @@ type mockAgent struct {
 	server *httptest.Server
 	host   Host
 
-	mu         sync.Mutex
-	index      int
-	jobs       []api.JobListStub
-	allocs     []wire.AllocationStub
-	detail     wire.JobDetail
-	registered wire.Registered
+	mu          sync.Mutex
+	index       int
+	jobs        []api.JobListStub
+	allocs      []wire.AllocationStub
+	detail      wire.JobDetail
+	job         api.Job
+	deployments []*api.Deployment
+	registered  wire.Registered
 	// steps follow a write. The first is taken at the write itself.
 	steps  []func()
 	writes []string
@@ -92,7 +94,14 @@ func newAgent(t *testing.T) *mockAgent {
 		}
 		return nil
 	})
-	m.serve("GET /v1/job/{id}", func(r *http.Request) any { return api.Job{ID: new(r.PathValue("id")), Status: new("running")} })
+	m.serve("GET /v1/job/{id}", func(r *http.Request) any {
+		job := m.job
+		job.ID, job.Status = new(r.PathValue("id")), new("running")
+		return job
+	})
+	m.serve("GET /v1/job/{id}/deployments", func(*http.Request) any { return m.deployments })
+	m.serve("GET /v1/job/{id}/deployment", func(*http.Request) any { return nil })
+	m.serve("GET /v1/client/allocation/{id}/{report}", func(*http.Request) any { return struct{}{} })
 	m.serve("GET /v1/job/{id}/summary", func(*http.Request) any {
 		return api.JobSummary{Summary: map[string]api.TaskGroupSummary{"app": {Running: 1}}}
 	})
@@ -215,9 +224,9 @@ func (r result) notes(texts ...string) result {
 	return r.has("stderr", r.stderr, 1, texts)
 }
 
-func (r result) omits(texts ...string) result {
+func (r result) omits(texts ...string) {
 	r.t.Helper()
-	return r.has("the output", r.stdout+r.stderr, 0, texts)
+	r.has("the output", r.stdout+r.stderr, 0, texts)
 }
 
 func (r result) has(name, output string, want int, texts []string) result {

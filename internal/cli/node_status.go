@@ -4,15 +4,14 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 	"github.com/urfave/cli/v2"
 
-	"holdfast/internal/cli/client"
 	"holdfast/internal/cli/render"
 	"holdfast/internal/wire"
 )
@@ -23,7 +22,7 @@ func (p *program) nodeStatusCommand() *cli.Command {
 		Usage:     "List the nodes, or show one with its allocations",
 		ArgsUsage: "[NODE]",
 		Flags: agentFlags(
-			&cli.BoolFlag{Name: "self", Usage: "Show the node of the agent that answers"},
+			selfFlag(),
 			&cli.BoolFlag{Name: "allocs", Usage: "In the list, count each node's running allocations"},
 			&cli.BoolFlag{Name: "quiet", Usage: "List only the IDs"},
 			shortFlag(),
@@ -34,19 +33,10 @@ func (p *program) nodeStatusCommand() *cli.Command {
 }
 
 func nodeStatus(ctx context.Context, in *invocation) error {
-	switch self := in.flags.Bool("self"); {
-	case self && len(in.args) > 0:
-		return in.misuse("-self and NODE exclude each other")
-	case self:
-		var detail wire.NodeDetail
-		if _, err := in.agent.Get(ctx, wire.NodePath, &detail); err != nil {
-			return fmt.Errorf("cannot read this node: %w", err)
-		}
-		return showNode(ctx, in, detail.NodeID)
-	case len(in.args) == 0:
+	if len(in.args) == 0 && !in.flags.Bool("self") {
 		return listNodes(ctx, in)
 	}
-	found, err := in.find(ctx, in.args[0], kindNode)
+	found, err := in.chooseNode(ctx)
 	if err != nil {
 		return err
 	}
@@ -59,12 +49,12 @@ func listNodes(ctx context.Context, in *invocation) error {
 		return fmt.Errorf("cannot list the nodes: %w", err)
 	}
 	in.warnOfNode(ctx)
-	header := []string{"ID", "Name", "Datacenter", "Class", "Version", "Drain", "Eligibility", "Status"}
+	header := []string{"ID", "Name", "Datacenter", "Class", "Version", "Drain", "Eligibility", "Status", "Reason"}
 	rows := make([][]string, len(nodes))
 	for i, node := range nodes {
 		rows[i] = []string{
 			in.id(node.ID), node.Name, node.Datacenter, node.NodeClass, node.Version,
-			strconv.FormatBool(node.Drain), node.SchedulingEligibility, node.Status,
+			strconv.FormatBool(node.Drain), node.SchedulingEligibility, node.Status, node.StatusDescription,
 		}
 	}
 	if in.flags.Bool("allocs") {
@@ -98,7 +88,7 @@ func readNodeAllocs(ctx context.Context, in *invocation, id string) ([]wire.Allo
 		wire.AllocationStub
 		Job *struct{ Version uint64 }
 	}
-	if _, err := in.agent.Get(ctx, client.NewRoute("/v1/node/"+url.PathEscape(id)+"/allocations", in.namespaceOrAll()), &listed); err != nil {
+	if _, err := in.agent.Get(ctx, nodeAllocsRoute(id, in.namespaceOrAll()), &listed); err != nil {
 		return nil, fmt.Errorf("cannot list the allocations of node %s: %w", in.id(id), err)
 	}
 	allocs := make([]wire.AllocationStub, len(listed))
@@ -119,10 +109,11 @@ type nodeReport struct {
 }
 
 func showNode(ctx context.Context, in *invocation, id string) error {
-	var report nodeReport
-	if _, err := in.agent.Get(ctx, client.Route("/v1/node/"+url.PathEscape(id)), &report.Node); err != nil {
-		return fmt.Errorf("cannot read node %s: %w", in.id(id), err)
+	node, err := in.readNode(ctx, id)
+	if err != nil {
+		return err
 	}
+	report := nodeReport{Node: *node}
 	allocs, err := readNodeAllocs(ctx, in, id)
 	if err != nil {
 		return err
@@ -148,9 +139,13 @@ func printNode(in *invocation, node *nodeReport, allocs []wire.AllocationStub) {
 	fields.Add("Datacenter", node.Datacenter)
 	fields.Add("Class", node.NodeClass)
 	fields.Add("Node Pool", node.NodePool)
-	fields.Add("Status", qualified(node.Status, node.StatusDescription))
-	fields.Add("Drain", strconv.FormatBool(node.Drain))
+	fields.Add("Status", node.Status)
 	fields.Add("Eligibility", node.SchedulingEligibility)
+	fields.Add("Drain", qualified(strconv.FormatBool(node.Drain), describeDrainTerms(node.DrainStrategy, time.Now())))
+	fields.Add("Reason", node.StatusDescription)
+	if last := node.LastDrain; last != nil && !node.Drain {
+		fields.Add("Last Drain", qualified(fmt.Sprintf("%s %s", last.Status, render.Relative(last.UpdatedAt, time.Now())), last.Meta[drainMessageKey]))
+	}
 	fields.Add("Drivers", strings.Join(drivers, ", "))
 	if has := node.NodeResources; has != nil {
 		fields.Add("CPU", fmt.Sprintf("%d MHz, %d cores", has.Cpu.CpuShares, has.Cpu.TotalCpuCores))

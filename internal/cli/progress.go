@@ -51,6 +51,7 @@ func (in *invocation) progress() *render.Printer {
 
 func (in *invocation) printEvents(events []taskEvent) {
 	for _, event := range events {
+		in.live.Lift()
 		text := event.kind
 		if event.text != "" {
 			text += ": " + event.text

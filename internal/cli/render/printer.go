@@ -155,11 +155,11 @@ func (p *Printer) value(name, text string) string {
 func stateStyle(state string) Style {
 	word, _, _ := strings.Cut(state, " ")
 	switch word {
-	case "running", "ready":
+	case "running", "ready", "successful", "success":
 		return Green
 	case "pending", "waiting", "starting", "stopping", "restarting", "interrupted":
 		return Yellow
-	case "failed", "lost", "unknown", "down":
+	case "failed", "failure", "lost", "unknown", "down":
 		return Red
 	default:
 		return Plain
