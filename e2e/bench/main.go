@@ -38,7 +38,7 @@ func main() {
 
 	ctx, _ := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	run := runRounds
-	if path, _ := os.Executable(); path == innode.Self {
+	if innode.Inside() {
 		run = runRoundHere
 	}
 	if err := run(ctx, s); err != nil {

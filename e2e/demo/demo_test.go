@@ -14,7 +14,7 @@ import (
 
 // In a node, the test binary is the demo.
 func TestMain(m *testing.M) {
-	if path, _ := os.Executable(); path == innode.Self {
+	if innode.Inside() {
 		main()
 		return
 	}

@@ -100,8 +100,8 @@ func (s *stage) dismantle() error {
 	if s.agent != nil {
 		s.killAgent()
 	}
-	// Patterns, since systemctl objects to the plain name of a unit that was never made.
-	if err := s.show(ctx, s.systemctl("stop", s.instance.Name+"-*", s.instance.Name+".*")...); err != nil {
+	// The slice takes its scopes along. The keeper is a pattern, since it may never have been made.
+	if err := s.show(ctx, s.systemctl("stop", s.instance.Slice(), s.instance.Name+"-keeper.*")...); err != nil {
 		return fmt.Errorf("cannot clean up, so %s stays: %w", s.dir, err)
 	}
 	_ = unix.Unmount(s.instance.SecretsDir(), unix.MNT_DETACH) // a user's instance has no mount

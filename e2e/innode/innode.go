@@ -19,6 +19,13 @@ import (
 // Self is where Start puts the calling program.
 const Self = "/usr/local/bin/innode-self"
 
+// Inside reports whether this process is the copy in a node.
+// It goes by the path, so that no stray variable can let a test loose on the host.
+func Inside() bool {
+	path, err := os.Executable()
+	return err == nil && path == Self
+}
+
 // Suite is the Debian release that HOLDFAST_SUITE asks for.
 func Suite() string { return cmp.Or(os.Getenv("HOLDFAST_SUITE"), testbed.Bookworm) }
 

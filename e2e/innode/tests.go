@@ -12,8 +12,7 @@ import (
 
 // Main is a TestMain that runs all of a package's tests in one new node, as root.
 func Main(m *testing.M) {
-	// Told by its path, so that no stray variable can let these tests loose on the host.
-	if path, _ := os.Executable(); path == Self {
+	if Inside() {
 		os.Exit(m.Run())
 	}
 	code, err := relay(context.Background())
