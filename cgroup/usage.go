@@ -16,16 +16,17 @@ type Usage struct {
 	MemoryBytes uint64
 	// UserCPU and SystemCPU are totals since the cgroup was made.
 	UserCPU, SystemCPU time.Duration
+	Processes          int
+	// IO is nil without the io controller, and Pressure if the kernel does not measure it.
+	IO       *IO
+	Pressure *Pressure
 }
 
-// Controllers lists the controllers that limit and count the cgroup.
-func (g Group) Controllers() ([]string, error) {
-	manager, err := cgroup2.Load(g.Path)
-	if err != nil {
-		return nil, err
-	}
-	return manager.Controllers()
-}
+// IO is a cgroup's traffic to block devices since it was made.
+type IO struct{ ReadBytes, WrittenBytes uint64 }
+
+// Pressure is the percentage of the last ten seconds in which some process waited for each resource.
+type Pressure struct{ CPU, Memory, IO float64 }
 
 // Usage reads the cgroup's counters.
 func (g Group) Usage() (Usage, error) {
@@ -38,7 +39,7 @@ func (g Group) Usage() (Usage, error) {
 	if err != nil {
 		return Usage{}, err
 	}
-	metrics, err := manager.StatFiltered(cgroup2.StatCPU | cgroup2.StatMemory)
+	metrics, err := manager.StatFiltered(cgroup2.StatCPU | cgroup2.StatMemory | cgroup2.StatIO)
 	if err != nil {
 		return Usage{}, err
 	}
@@ -47,14 +48,26 @@ func (g Group) Usage() (Usage, error) {
 		UserCPU:     time.Duration(metrics.GetCPU().GetUserUsec()) * time.Microsecond,
 		SystemCPU:   time.Duration(metrics.GetCPU().GetSystemUsec()) * time.Microsecond,
 	}
-	if !slices.Contains(controllers, "memory") {
-		usage.MemoryBytes, err = g.residentBytes()
+	if cpu := metrics.GetCPU().GetPSI(); cpu != nil {
+		usage.Pressure = &Pressure{
+			CPU: cpu.GetSome().GetAvg10(), Memory: metrics.GetMemory().GetPSI().GetSome().GetAvg10(), IO: metrics.GetIo().GetPSI().GetSome().GetAvg10(),
+		}
+	}
+	if slices.Contains(controllers, "io") {
+		usage.IO = &IO{}
+		for _, device := range metrics.GetIo().GetUsage() {
+			usage.IO.ReadBytes += device.GetRbytes()
+			usage.IO.WrittenBytes += device.GetWbytes()
+		}
+	}
+	pids, err := g.Processes()
+	if usage.Processes = len(pids); !slices.Contains(controllers, "memory") {
+		usage.MemoryBytes = residentBytes(pids)
 	}
 	return usage, err
 }
 
-func (g Group) residentBytes() (uint64, error) {
-	pids, err := g.Processes()
+func residentBytes(pids []int) uint64 {
 	var total uint64
 	for _, pid := range pids {
 		data, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", pid))
@@ -66,5 +79,5 @@ func (g Group) residentBytes() (uint64, error) {
 			total += resident * uint64(os.Getpagesize())
 		}
 	}
-	return total, err
+	return total
 }

@@ -82,6 +82,7 @@ func (m *Manager) StartScope(ctx context.Context, scope Scope) error {
 		// To systemd, zero means no limit.
 		set("TimeoutStopUSec", uint64(max(scope.StopTimeout, time.Millisecond).Microseconds())),
 		set("CollectMode", "inactive-or-failed"),
+		set("IOAccounting", true),
 	}
 	properties = append(properties, scope.Limits.properties()...)
 	if !m.lacksOOMPolicy.Load() {

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"os/signal"
 	"syscall"
@@ -63,15 +62,11 @@ func Run(options Options) error {
 	liaison.Deliver(ctx, st, n)
 	go plans.Run(ctx)
 	go reporter.Run(ctx)
+	go scheduler.Collect(ctx, st, h.log, h.retention)
 
 	closing, startClosing := context.WithCancel(ctx)
 	defer startClosing()
-	server := h.api(closing, st, n).Server()
-	go func() {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			failed <- fmt.Errorf("cannot serve the API: %w", err)
-		}
-	}()
+	server := serve(h.api(closing, st, n).Server(), listener, failed)
 	h.announceReady(ctx, n, reporter)
 
 	select {
@@ -83,9 +78,8 @@ func Run(options Options) error {
 	last, cancelLast := context.WithTimeout(ctx, exitPatience)
 	defer cancelLast()
 	startClosing()
-	// Past the deadline these lose nothing: the keeper and the store have it all.
-	_ = server.Shutdown(last)
-	_ = n.Flush(last)
+	server.close(last)
+	_ = n.Close(last) // past the deadline nothing is lost: the keeper and the store have it all
 	reporter.Flush(last)
 	return err
 }
@@ -140,6 +134,7 @@ func StopTasks(options Options, ifDue bool) error {
 	defer cancel()
 	verdict := h.decideWithoutAgent(ctx, ifDue)
 	if verdict.action == keep {
+		h.speakForKilledAgent(ctx, verdict)
 		return nil
 	}
 	if err := h.open(); err != nil {
@@ -149,9 +144,10 @@ func StopTasks(options Options, ifDue bool) error {
 	if err != nil {
 		return err
 	}
+	vacated := n.Vacate(h.departure(verdict)) // before the first pass, which would start what is owed
 	go n.Run(ctx)
-	err = h.leave(ctx, n, verdict)
+	err = h.seeOff(ctx, n, verdict, vacated)
 	last, cancelLast := context.WithTimeout(ctx, exitPatience)
 	defer cancelLast()
-	return errors.Join(err, n.Flush(last))
+	return errors.Join(err, n.Close(last))
 }

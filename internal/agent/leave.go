@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -68,6 +69,9 @@ func (h *home) judge(unit units.Service, otherwise string) verdict {
 		v.when, v.reason = farewell, "the host is shutting down"
 	case unit.Job == "stop":
 		v.when, v.reason = unitStop, fmt.Sprintf("%s is stopping with KillMode=%s", h.instance.AgentUnit(), unit.KillMode)
+		if h.config.DrainOnShutdown != nil {
+			v.reason += " and drain_on_shutdown"
+		}
 	case unit.Job != "":
 		v.reason = h.instance.AgentUnit() + " is restarting"
 	}
@@ -134,40 +138,62 @@ func (h *home) onStop(ctx context.Context) string {
 
 // leave carries out the verdict, and says what it did.
 func (h *home) leave(ctx context.Context, n *node.Node, v verdict) error {
-	before, err := n.Count(ctx)
-	if err != nil {
-		return err
+	if v.action != keep {
+		return h.seeOff(ctx, n, v, n.Vacate(h.departure(v)))
 	}
-	if v.action == keep {
-		message := fmt.Sprintf("%s: leaving %s running", v.reason, tasks(before.Live()))
-		if v.when == unitStop && before.Live() > 0 {
-			message += "; to stop them, run: " + h.stopCommand()
-		}
-		h.log.Info(message)
-		return nil
-	}
+	counts, err := n.Count(ctx)
+	h.sayKept(v, counts.Live())
+	return err
+}
 
-	departure, doing, done := node.Departure{Reason: v.reason}, "stopping", "stopped"
+func (h *home) sayKept(v verdict, count int) {
+	message := fmt.Sprintf("%s: leaving %s running", v.reason, tasks(count))
+	if v.when == unitStop && count > 0 {
+		message += "; to stop them, run: " + h.stopCommand()
+	}
+	h.log.Info(message)
+}
+
+// speakForKilledAgent says, in ExecStopPost, what an agent that did not exit by itself could not.
+func (h *home) speakForKilledAgent(ctx context.Context, v verdict) {
+	if how := os.Getenv("EXIT_CODE"); v.when != unitStop || how == "" || how == "exited" {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, askPatience)
+	defer cancel()
+	if scopes, err := h.systemd.ListLive(ctx, h.instance.ScopePattern()); err == nil {
+		h.sayKept(v, len(scopes))
+	}
+}
+
+func (h *home) departure(v verdict) node.Departure {
+	departure := node.Departure{Reason: v.reason}
 	if v.action == drain {
-		terms := config.Drain{Deadline: config.DefaultDrainDeadline}
-		if h.config.DrainOnShutdown != nil {
-			terms = *h.config.DrainOnShutdown
-		}
+		terms := cmp.Or(h.config.DrainOnShutdown, &config.Drain{Deadline: config.DefaultDrainDeadline})
 		if !terms.Force {
 			departure.BatchGrace = terms.Deadline
 		}
 		departure.KeepSystemJobs = terms.IgnoreSystemJobs && v.when != farewell
+	}
+	return departure
+}
+
+// seeOff waits for the node to be vacated, and keeps systemd waiting too.
+func (h *home) seeOff(ctx context.Context, n *node.Node, v verdict, vacated <-chan struct{}) error {
+	doing, done := "stopping", "stopped"
+	if v.action == drain {
 		doing, done = "draining", "drained"
 	}
-	if before.Live() > 0 {
+	before, err := n.Count(ctx)
+	if err != nil {
+		return err
+	} else if before.Live() > 0 {
 		h.log.Info(fmt.Sprintf("%s: %s %s", v.reason, doing, tasks(before.Live())))
 	}
 	working, finished := context.WithCancel(ctx)
 	defer finished()
 	go h.notifier.extendTimeout(working, n)
-	if err := n.Vacate(ctx, departure); err != nil {
-		return err
-	}
+	<-vacated
 	after, err := n.Count(ctx)
 	if before.Live() > 0 {
 		h.log.Info(fmt.Sprintf("%s %s, %d left; unfinished work comes back when the agent starts", done, tasks(max(before.Live()-after.Live(), 0)), after.Live()))

@@ -10,7 +10,10 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"holdfast/internal/disk"
+	"holdfast/internal/scheduler"
 	"holdfast/internal/state"
 	"holdfast/internal/store/boltstore"
 )
@@ -70,4 +73,14 @@ func (h *home) warnings() []string {
 	}
 	return []string{fmt.Sprintf("%s. The jobs with tasks on this node were recovered; other jobs may be missing. Run those again, then remove %s",
 		strings.TrimSpace(string(note)), h.lossFile())}
+}
+
+func (h *home) retention() scheduler.Retention {
+	keep := scheduler.Retention{MaxAllocs: h.config.GCMaxAllocs, MaxAge: h.config.GCMaxAge}
+	var stat unix.Statfs_t
+	if unix.Statfs(h.config.DataDir, &stat) == nil {
+		used := float64(stat.Blocks - stat.Bfree)
+		keep.DiskFull = 100*used > h.config.GCDiskUsageThreshold*(used+float64(stat.Bavail)) // as df counts
+	}
+	return keep
 }

@@ -57,6 +57,9 @@ type TaskSetup struct {
 	// Reachable is set if some task of the group runs on the host as another user than the agent's.
 	// Otherwise nobody else can enter the allocation's folder at all.
 	Reachable bool
+	// PayloadFile, unless empty, is where in the local folder a dispatched job's Payload goes.
+	PayloadFile string
+	Payload     []byte
 }
 
 // Prepare makes what is missing of the folders that a task needs.
@@ -95,6 +98,11 @@ func (d Dir) Prepare(task TaskSetup) error {
 			return err
 		}
 	}
+	if task.PayloadFile != "" {
+		if err := d.writePayload(task); err != nil {
+			return fmt.Errorf("cannot write the payload: %w", err)
+		}
+	}
 	if task.Isolated {
 		return nil
 	}
@@ -102,6 +110,20 @@ func (d Dir) Prepare(task TaskSetup) error {
 		return err
 	}
 	return nil
+}
+
+// writePayload stays within the task's folder, whatever links an earlier run has left there.
+func (d Dir) writePayload(task TaskSetup) error {
+	root, err := os.OpenRoot(d.Task(task.Name))
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	name := filepath.Join("local", task.PayloadFile)
+	if err := errors.Join(root.MkdirAll(filepath.Dir(name), 0o755), root.RemoveAll(name)); err != nil {
+		return err
+	}
+	return root.WriteFile(name, task.Payload, 0o644)
 }
 
 // finish works through a descriptor, since a sibling task could swap the new folder for a link.

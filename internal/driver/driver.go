@@ -35,6 +35,24 @@ type Launch struct {
 	// PrivatePIDs is set if the task needs a PID namespace.
 	PrivatePIDs bool
 	Folders     allocdir.TaskSetup
+
+	env taskenv.Env
+}
+
+// Beside returns a program that runs another command just as the task is run.
+func Beside(host Host, task taskenv.Task, dir allocdir.Dir, command string, args []string) (keeper.Program, error) {
+	launch, err := Build(host, task, dir)
+	if err == nil {
+		launch.setCommand(command, args)
+	}
+	return launch.Program, err
+}
+
+func (l *Launch) setCommand(command string, args []string) {
+	l.Program.Command, l.Program.Args = l.env.Expand(command), nil
+	for _, arg := range args {
+		l.Program.Args = append(l.Program.Args, l.env.Expand(arg))
+	}
 }
 
 // Build works out how to start a task. It changes nothing.
@@ -62,9 +80,9 @@ func Build(host Host, task taskenv.Task, dir allocdir.Dir) (Launch, error) {
 	}
 	env := taskenv.New(task, folders, base)
 	launch := Launch{
-		UID: account.UID,
+		UID: account.UID, env: env,
 		Program: keeper.Program{
-			Command: env.Expand(config.Command), Env: env.List(), Dir: root, OOMScoreAdjust: config.OOMScoreAdj,
+			Env: env.List(), Dir: root, OOMScoreAdjust: config.OOMScoreAdj,
 			TaskDirs: []string{folders.Local, root}, SystemDirs: filepath.SplitList(env.Get("PATH")),
 		},
 		Folders: allocdir.TaskSetup{
@@ -72,8 +90,9 @@ func Build(host Host, task taskenv.Task, dir allocdir.Dir) (Launch, error) {
 			Reachable: slices.ContainsFunc(task.Group.Tasks, runsOnHostAsOther),
 		},
 	}
-	for _, arg := range config.Args {
-		launch.Program.Args = append(launch.Program.Args, env.Expand(arg))
+	launch.setCommand(config.Command, config.Args)
+	if payload := task.Task.DispatchPayload; payload != nil && len(task.Job.Payload) > 0 {
+		launch.Folders.PayloadFile, launch.Folders.Payload = payload.File, task.Job.Payload
 	}
 	if config.WorkDir != "" {
 		if launch.Program.Dir = env.Expand(config.WorkDir); !filepath.IsAbs(launch.Program.Dir) {

@@ -36,6 +36,21 @@ func (a *API) readAllocation(w http.ResponseWriter, r *http.Request) error {
 	})
 }
 
+func (a *API) stopAllocation(w http.ResponseWriter, r *http.Request) error {
+	noDelay, err := flag(r, "no_shutdown_delay")
+	if err != nil {
+		return err
+	}
+	id := r.PathValue("id")
+	index, err := a.change(r, a.Log.With("alloc", id), "stop of allocation "+id, func(view *state.View, origin orders.Origin) (state.Update, error) {
+		return orders.StopAlloc(view, id, noDelay, origin)
+	})
+	if err != nil {
+		return err
+	}
+	return reply(w, index, api.AllocStopResponse{})
+}
+
 func (a *API) signal(w http.ResponseWriter, r *http.Request) error {
 	request, err := decode[api.AllocSignalRequest](r)
 	if err != nil {

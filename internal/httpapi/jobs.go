@@ -2,7 +2,6 @@ package httpapi
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"maps"
 	"net/http"
@@ -33,6 +32,15 @@ func (a *API) routeJob(w http.ResponseWriter, r *http.Request) error {
 	}{
 		{http.MethodGet, "/allocations", a.jobAllocations},
 		{http.MethodGet, "/summary", a.jobSummary},
+		{http.MethodGet, "/versions", a.jobVersions},
+		{http.MethodGet, "/deployment", a.latestDeployment},
+		{http.MethodGet, "/deployments", a.jobDeployments},
+		{http.MethodGet, "/scale", a.scaleStatus},
+		{http.MethodPut, "/scale", a.scaleJob},
+		{http.MethodPut, "/plan", a.planJob},
+		{http.MethodPut, "/revert", a.revertJob},
+		{http.MethodPut, "/dispatch", a.dispatchJob},
+		{http.MethodPut, "/periodic/force", a.forceJob},
 		{http.MethodGet, "", a.readJob},
 		{http.MethodPut, "", a.registerAs},
 		{http.MethodDelete, "", a.stopJob},
@@ -129,16 +137,24 @@ func (a *API) jobAllocations(w http.ResponseWriter, r *http.Request, key model.J
 func (a *API) jobDetail(w http.ResponseWriter, r *http.Request) error {
 	key := model.JobKey{Namespace: namespace(r), ID: r.PathValue("id")}
 	return queryJob(a, w, r, key, func(view *state.View, job *model.Job) wire.JobDetail {
-		detail := wire.JobDetail{Warnings: a.nodeWarnings(view, view.CurrentSpec(job).Job)}
+		detail := wire.JobDetail{Warnings: a.nodeWarnings(view.CurrentSpec(job).Job)}
 		if progress := view.SettledProgress(key); progress != nil {
-			detail.Settled, detail.Outcome = true, string(progress.Outcome)
-			for _, group := range slices.Sorted(maps.Keys(progress.Pending)) {
-				unplaced := progress.Pending[group]
-				detail.Pending = append(detail.Pending, fmt.Sprintf("group %q (%d unplaced): %s", group, unplaced.Count, unplaced.Reason))
+			detail.Settled, detail.Outcome, detail.ExitCode = true, string(progress.Outcome), progress.ExitCode
+			detail.Pending, detail.NextLaunch = pendingLines(progress.Pending), progress.NextLaunch
+			if d := progress.LatestDeployment(); d != nil && d.JobVersion == job.Current().Number {
+				detail.Deployment = d.ID
 			}
 		}
 		return detail
 	})
+}
+
+func pendingLines(pending map[string]model.Unplaced) []string {
+	var lines []string
+	for _, group := range slices.Sorted(maps.Keys(pending)) {
+		lines = append(lines, fmt.Sprintf("group %q (%d unplaced): %s", group, pending[group].Count, pending[group].Reason))
+	}
+	return lines
 }
 
 func (a *API) stopJob(w http.ResponseWriter, r *http.Request, key model.JobKey) error {
@@ -161,19 +177,4 @@ func (a *API) stopJob(w http.ResponseWriter, r *http.Request, key model.JobKey) 
 		return err
 	}
 	return reply(w, index, api.JobDeregisterResponse{JobModifyIndex: index})
-}
-
-// order stores what a user asks of a job, and says so in the journal.
-func (a *API) order(r *http.Request, key model.JobKey, verb string, decide func(*state.View, orders.Origin) (state.Update, error)) (uint64, error) {
-	from, changed := origin(r), false
-	// A client that hangs up must not leave the outcome of its order open.
-	index, err := a.State.Change(context.WithoutCancel(r.Context()), func(view *state.View) (state.Update, error) {
-		update, err := decide(view, from)
-		changed = len(update.Steps) > 0
-		return update, err
-	})
-	if err == nil && changed {
-		a.Log.Info(fmt.Sprintf("job %q: %s ordered by %s", key.ID, verb, from.By), "namespace", key.Namespace, "job", key.ID)
-	}
-	return index, err
 }

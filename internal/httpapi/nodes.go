@@ -2,7 +2,6 @@ package httpapi
 
 import (
 	"cmp"
-	"errors"
 	"net/http"
 	"slices"
 	"strings"
@@ -10,12 +9,11 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"holdfast/internal/model"
+	"holdfast/internal/orders"
 	"holdfast/internal/state"
 	"holdfast/internal/version"
 	"holdfast/internal/wire"
 )
-
-var errNoNode = failure{http.StatusNotFound, errors.New("node not found")}
 
 func (a *API) listNodes(w http.ResponseWriter, r *http.Request) error {
 	return query(a, w, r, func(view *state.View) ([]*api.NodeListStub, error) {
@@ -28,7 +26,8 @@ func (a *API) listNodes(w http.ResponseWriter, r *http.Request) error {
 			stubs = append(stubs, &api.NodeListStub{
 				ID: id, Address: row.Value.IP, Datacenter: node.Datacenter, Name: node.Name, NodeClass: node.NodeClass, NodePool: node.NodePool,
 				Version: node.Attributes["holdfast.version"], Drain: node.Drain, SchedulingEligibility: node.SchedulingEligibility,
-				Status: node.Status, Drivers: node.Drivers, LastDrain: node.LastDrain, CreateIndex: node.CreateIndex, ModifyIndex: node.ModifyIndex,
+				Status: node.Status, StatusDescription: node.StatusDescription,
+				Drivers: node.Drivers, LastDrain: node.LastDrain, CreateIndex: node.CreateIndex, ModifyIndex: node.ModifyIndex,
 			})
 		}
 		slices.SortFunc(stubs, func(a, b *api.NodeListStub) int { return strings.Compare(a.Name, b.Name) })
@@ -39,7 +38,7 @@ func (a *API) listNodes(w http.ResponseWriter, r *http.Request) error {
 func (a *API) readNode(w http.ResponseWriter, r *http.Request) error {
 	return query(a, w, r, func(view *state.View) (*api.Node, error) {
 		if view.Nodes[r.PathValue("id")].Value == nil {
-			return nil, errNoNode
+			return nil, orders.ErrNoNode
 		}
 		return nodeShape(view, r.PathValue("id")), nil
 	})
@@ -62,12 +61,71 @@ func nodeShape(view *state.View, id string) *api.Node {
 			Cpu:    api.NodeReservedCpuResources{CpuShares: uint64(node.ReservedCPU)},
 			Memory: api.NodeReservedMemoryResources{MemoryMB: uint64(node.ReservedMemoryMB)},
 		},
-		CreateIndex: row.Created, ModifyIndex: row.Modified,
+		CreateIndex: row.Created, ModifyIndex: max(row.Modified, view.Controls[id].Modified),
 	}
+	addControl(shape, view.Control(id), view.Draining(id))
 	for name, problem := range node.Drivers {
 		shape.Drivers[name] = &api.DriverInfo{Detected: problem == "", Healthy: problem == "", HealthDescription: cmp.Or(problem, "Healthy")}
 	}
 	return shape
+}
+
+func addControl(shape *api.Node, control model.Control, draining bool) {
+	if control.Ineligible != "" {
+		shape.SchedulingEligibility, shape.StatusDescription = api.NodeSchedulingIneligible, control.Ineligible
+	}
+	drain := control.Drain
+	if drain == nil {
+		return
+	}
+	shape.LastDrain = &api.DrainMetadata{StartedAt: drain.Since, UpdatedAt: drain.Updated, Status: api.DrainStatusComplete, Meta: drain.Meta}
+	if drain.Cancelled {
+		shape.LastDrain.Status = api.DrainStatusCanceled
+	} else if draining {
+		shape.Drain, shape.LastDrain.Status = true, api.DrainStatusDraining
+		shape.DrainStrategy = &api.DrainStrategy{
+			DrainSpec: api.DrainSpec{Deadline: drain.Deadline, IgnoreSystemJobs: drain.IgnoreSystemJobs}, StartedAt: drain.Since,
+		}
+		if drain.Deadline > 0 {
+			shape.DrainStrategy.ForceDeadline = drain.Since.Add(drain.Deadline)
+		}
+	}
+}
+
+func (a *API) drainNode(w http.ResponseWriter, r *http.Request) error {
+	request, err := decode[api.NodeUpdateDrainRequest](r)
+	if err != nil {
+		return err
+	}
+	what := "node drain"
+	if request.DrainSpec == nil {
+		what = "end of the node drain"
+	}
+	index, err := a.change(r, a.Log, what, func(view *state.View, origin orders.Origin) (state.Update, error) {
+		return orders.Drain(view, r.PathValue("id"), request, origin)
+	})
+	if err != nil {
+		return err
+	}
+	return reply(w, index, api.NodeDrainUpdateResponse{NodeModifyIndex: index})
+}
+
+func (a *API) setEligibility(w http.ResponseWriter, r *http.Request) error {
+	request, err := decode[api.NodeUpdateEligibilityRequest](r)
+	if err != nil {
+		return err
+	}
+	eligible := request.Eligibility == api.NodeSchedulingEligible
+	if !eligible && request.Eligibility != api.NodeSchedulingIneligible {
+		return badRequest("invalid Eligibility %q: use eligible or ineligible", request.Eligibility)
+	}
+	index, err := a.change(r, a.Log, "making the node "+request.Eligibility, func(view *state.View, origin orders.Origin) (state.Update, error) {
+		return orders.SetEligible(view, r.PathValue("id"), eligible, origin)
+	})
+	if err != nil {
+		return err
+	}
+	return reply(w, index, api.NodeEligibilityUpdateResponse{NodeModifyIndex: index})
 }
 
 func (a *API) nodeAllocations(w http.ResponseWriter, r *http.Request) error {
@@ -92,6 +150,7 @@ func (a *API) nodeDetail(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	warnings = append(warnings, a.controllerWarnings()...)
 	return reply(w, a.State.Revision(), wire.NodeDetail{NodeID: a.Node.Self.ID, Version: version.Number, OnStop: a.OnStop(r.Context()), Warnings: warnings})
 }
 

@@ -2,9 +2,7 @@ package httpapi
 
 import (
 	"encoding/json"
-	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/hashicorp/nomad/api"
@@ -13,7 +11,6 @@ import (
 	"holdfast/internal/model"
 	"holdfast/internal/orders"
 	"holdfast/internal/state"
-	"holdfast/internal/wire"
 )
 
 // submission is a request that carries a job. The job stays text until jobspec has read it,
@@ -47,18 +44,23 @@ func readJob(r *http.Request) (submission, *api.Job, jobspec.Problems, error) {
 	return request, file.Job, problems, nil
 }
 
-// readSpec returns a request's job if it can be run, with its warnings.
-func readSpec(r *http.Request) (submission, *model.Spec, []string, error) {
+// readSpec returns a request's job if it can be run, with its warnings. A path that names a job must name that one.
+func (a *API) readSpec(r *http.Request, path model.JobKey) (submission, *model.Spec, []string, error) {
 	request, job, problems, err := readJob(r)
+	switch {
+	case err != nil:
+	case problems.Err() != nil:
+		err = failure{http.StatusBadRequest, problems.Err()}
+	case job.Stop != nil && *job.Stop:
+		err = badRequest(`cannot register a job with "Stop": true; remove that field to run it`)
+	case path.ID != "" && path.ID != *job.ID:
+		err = badRequest("the path names job %q, and the body job %q", path.ID, *job.ID)
+	}
 	if err != nil {
 		return request, nil, nil, err
-	} else if err := problems.Err(); err != nil {
-		return request, nil, nil, failure{http.StatusBadRequest, err}
-	} else if job.Stop != nil && *job.Stop {
-		return request, nil, nil, badRequest(`cannot register a job with "Stop": true; remove that field to run it`)
 	}
 	jobspec.Normalize(job)
-	return request, model.NewSpec(job), problems.Warnings(), nil
+	return request, model.NewSpec(job), append(problems.Warnings(), a.nodeWarnings(job)...), nil
 }
 
 func (a *API) register(w http.ResponseWriter, r *http.Request) error {
@@ -66,37 +68,18 @@ func (a *API) register(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (a *API) registerAs(w http.ResponseWriter, r *http.Request, path model.JobKey) error {
-	request, spec, warnings, err := readSpec(r)
+	request, spec, warnings, err := a.readSpec(r, path)
 	if err != nil {
 		return err
 	}
-	key := spec.Key()
-	if path.ID != "" && path.ID != key.ID {
-		return badRequest("the path names job %q, and the body job %q", path.ID, key.ID)
-	}
-	var answer wire.Registered
-	index, err := a.order(r, key, "run", func(view *state.View, origin orders.Origin) (state.Update, error) {
+	return a.revise(w, r, spec.Key(), "run", warnings, func(view *state.View, origin orders.Origin) (state.Update, error) {
 		if request.EnforceIndex {
-			if err := orders.CheckIndex(view, key, request.JobModifyIndex); err != nil {
+			if err := orders.CheckIndex(view, spec.Key(), request.JobModifyIndex); err != nil {
 				return state.Update{}, failure{http.StatusInternalServerError, err} // as Nomad answers
 			}
 		}
-		update, err := orders.Register(view, orders.Preserve(view, spec, request.PreserveCounts, request.PreserveResources), origin)
-		answer = wire.Registered{Changed: len(update.Steps) > 0}
-		answer.JobModifyIndex = view.Jobs[key].Modified
-		answer.Warnings = strings.Join(slices.Concat(warnings, a.nodeWarnings(view, spec.Job)), "\n")
-		if progress := view.SettledProgress(key); progress != nil && !answer.Changed {
-			answer.Finished = string(progress.Outcome)
-		}
-		return update, err
+		return orders.Register(view, orders.Preserve(view, spec, request.PreserveCounts, request.PreserveResources), origin)
 	})
-	if err != nil {
-		return err
-	}
-	if answer.Changed {
-		answer.JobModifyIndex = index
-	}
-	return reply(w, index, answer)
 }
 
 func (a *API) validate(w http.ResponseWriter, r *http.Request) error {
@@ -109,18 +92,4 @@ func (a *API) validate(w http.ResponseWriter, r *http.Request) error {
 		answer.Error, answer.ValidationErrors = err.Error(), strings.Split(err.Error(), "\n")
 	}
 	return reply(w, a.State.Revision(), answer)
-}
-
-// nodeWarnings says what of a normalized job the nodes will not honour.
-func (a *API) nodeWarnings(_ *state.View, job *api.Job) []string {
-	var warnings []string
-	for _, group := range job.TaskGroups {
-		for _, task := range group.Tasks {
-			if limit := a.Config.MaxKillTimeout; limit > 0 && *task.KillTimeout > limit {
-				warnings = append(warnings, fmt.Sprintf("task %q: kill_timeout %s is cut to this node's client.max_kill_timeout of %s; lower it, or raise that",
-					task.Name, *task.KillTimeout, limit))
-			}
-		}
-	}
-	return warnings
 }

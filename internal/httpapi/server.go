@@ -65,15 +65,26 @@ func (a *API) Server() *http.Server {
 	read("/v1/allocation/{id}", a.readAllocation)
 	write("/v1/client/allocation/{id}/signal", a.signal)
 	write("/v1/client/allocation/{id}/restart", a.restart)
+	write("/v1/allocation/{id}/stop", a.stopAllocation)
+	read("/v1/client/allocation/{id}/stats", a.allocUsage)
+	read("/v1/client/allocation/{id}/checks", a.allocChecks)
+	read("/v1/deployments", a.listDeployments)
+	read("/v1/deployment/{id}", a.readDeployment)
+	write("/v1/deployment/promote/{id}", a.promoteDeployment)
+	write("/v1/deployment/fail/{id}", a.failDeployment)
+	write("/v1/system/gc", a.collectGarbage)
 	read("/v1/client/fs/logs/{id}", a.logs)
 	read("/v1/nodes", a.listNodes)
 	read("/v1/node/{id}", a.readNode)
 	read("/v1/node/{id}/allocations", a.nodeAllocations)
+	write("/v1/node/{id}/drain", a.drainNode)
+	write("/v1/node/{id}/eligibility", a.setEligibility)
 	read("/v1/agent/self", a.agentSelf)
 	read("/v1/agent/health", a.agentHealth)
 	read(wire.TasksPath, a.listTasks)
 	read(wire.NodePath, a.nodeDetail)
 	read(wire.JobPath+"{id...}", a.jobDetail)
+	write(wire.StartPath+"{id...}", a.startJob)
 	mux.Handle("/", handler(notServed))
 	return &http.Server{
 		Handler: http.MaxBytesHandler(mux, maxBodyBytes), MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: time.Minute,
@@ -129,7 +140,8 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case errors.As(err, &coded):
 		code = coded.code
-	case errors.Is(err, orders.ErrNoJob), errors.Is(err, orders.ErrNoAlloc), errors.Is(err, node.ErrNotHere):
+	case errors.Is(err, orders.ErrNoJob), errors.Is(err, orders.ErrNoAlloc), errors.Is(err, orders.ErrNoNode),
+		errors.Is(err, orders.ErrNoDeployment), errors.Is(err, node.ErrNotHere):
 		code = http.StatusNotFound
 	case errors.As(err, new(orders.Refusal)), errors.As(err, new(node.Refusal)):
 		code = http.StatusBadRequest

@@ -143,6 +143,14 @@ func (s *shaper) stub(alloc *model.Alloc) *wire.AllocationStub {
 		}
 	}
 	stub.Holdfast = s.detail(alloc, policy, group)
+	if alloc.Deployment != "" {
+		health := status.Value.Health(alloc)
+		stub.Holdfast.Health = health.Reason
+		stub.DeploymentStatus = &api.AllocDeploymentStatus{Canary: alloc.Canary, Timestamp: health.At, ModifyIndex: status.Modified}
+		if health.Verdict != lifecycle.Undecided {
+			stub.DeploymentStatus.Healthy = new(health.Verdict == lifecycle.Healthy)
+		}
+	}
 	return stub
 }
 
@@ -153,7 +161,7 @@ func (s *shaper) detail(alloc *model.Alloc, policy lifecycle.Policy, group *life
 	}
 	spec := s.view.SpecOf(alloc)
 	if job := s.view.Job(alloc.Job); job != nil {
-		detail.Current = alloc.Stop == nil && job.Stop == nil && alloc.Incarnation == job.Incarnation && alloc.Round == job.Round && s.successor(alloc) == ""
+		detail.Current = alloc.Stop == nil && job.Stop == nil && job.InRound(alloc) && s.successor(alloc) == ""
 		if current := s.view.CurrentSpec(job); detail.Current && current.Job.LookupTaskGroup(alloc.Group) != nil {
 			spec = current
 		}
@@ -173,6 +181,7 @@ func (s *shaper) allocation(alloc *model.Alloc) *wire.Allocation {
 		JobID: stub.JobID, TaskGroup: stub.TaskGroup, Metrics: &api.AllocationMetric{},
 		DesiredStatus: stub.DesiredStatus, DesiredDescription: stub.DesiredDescription,
 		ClientStatus: stub.ClientStatus, ClientDescription: stub.ClientDescription, TaskStates: stub.TaskStates,
+		DeploymentID: alloc.Deployment, DeploymentStatus: stub.DeploymentStatus,
 		PreviousAllocation: alloc.Previous, NextAllocation: stub.NextAllocation, RescheduleTracker: stub.RescheduleTracker,
 		CreateIndex: stub.CreateIndex, ModifyIndex: stub.ModifyIndex, AllocModifyIndex: s.view.Allocs[alloc.ID].Modified,
 		CreateTime: stub.CreateTime, ModifyTime: stub.ModifyTime,

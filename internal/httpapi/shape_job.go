@@ -76,5 +76,12 @@ func summary(view *state.View, job *model.Job) *api.JobSummary {
 		}[clientStatus(view.Statuses[alloc.ID].Value)]++
 		result.Summary[alloc.Group] = counts
 	}
+	if spec.IsParent() {
+		for _, child := range view.Children(job.Key) {
+			*map[string]*int64{
+				jobPending: &result.Children.Pending, jobRunning: &result.Children.Running, jobDead: &result.Children.Dead,
+			}[jobStatus(view, child)]++
+		}
+	}
 	return result
 }

@@ -3,6 +3,7 @@ package jobspec
 import (
 	"errors"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -78,6 +79,9 @@ func (c *checker) checkTask(task *api.Task, at place) {
 	c.lasts(at.field("ShutdownDelay"), "shutdown_delay", task.ShutdownDelay, 0)
 	c.between(at.field("LogConfig").field("MaxFiles"), "logs max_files", *task.LogConfig.MaxFiles, 1, maxAmount)
 	c.between(at.field("LogConfig").field("MaxFileSizeMB"), "logs max_file_size", *task.LogConfig.MaxFileSizeMB, 1, maxAmount)
+	if payload := task.DispatchPayload; payload != nil && (!filepath.IsLocal(payload.File) || filepath.Clean(payload.File) == ".") {
+		c.refuse(at.field("DispatchPayload"), `dispatch_payload file %q is not a file in the task's local folder; use a name such as "input.json"`, payload.File)
+	}
 	c.checkEnv(task.Env, at.field("Env"))
 	c.checkMeta(task.Meta, at.field("Meta"))
 	c.checkResources(task.Resources, at.field("Resources"))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/nomad/api"
@@ -13,6 +14,8 @@ import (
 type groupPorts struct {
 	labels map[string]bool
 	static map[staticPort]string
+	// exclusive holds the static ports that no other allocation may share.
+	exclusive map[int]bool
 }
 
 type staticPort struct {
@@ -22,7 +25,7 @@ type staticPort struct {
 
 // checkPorts checks the networks of a group and of its tasks, and returns the port labels.
 func (c *checker) checkPorts(group *api.TaskGroup, at place) map[string]bool {
-	ports := groupPorts{labels: map[string]bool{}, static: map[staticPort]string{}}
+	ports := groupPorts{labels: map[string]bool{}, static: map[staticPort]string{}, exclusive: map[int]bool{}}
 	c.checkNetworks(group.Networks, ports, at.field("Networks"))
 	ofGroup := maps.Clone(ports.labels)
 	all := ports.labels
@@ -31,6 +34,15 @@ func (c *checker) checkPorts(group *api.TaskGroup, at place) map[string]bool {
 		ports.labels = maps.Clone(ofGroup)
 		c.checkNetworks(task.Resources.Networks, ports, placeOf(task, at.field("Tasks").item(i)).field("Resources").field("Networks"))
 		maps.Copy(all, ports.labels)
+	}
+	if len(ports.exclusive) > 0 {
+		port := slices.Min(slices.Collect(maps.Keys(ports.exclusive)))
+		if *group.Count > 1 {
+			c.warn(at.field("Count"), "only one of the %d allocations can have static port %d on a node; use a dynamic port", *group.Count, port)
+		}
+		if group.Update != nil && *group.Update.Canary > 0 {
+			c.warn(at.field("Update").field("Canary"), "a canary cannot have static port %d beside the old allocation on a node; use a dynamic port, or no canary", port)
+		}
 	}
 	return all
 }
@@ -56,6 +68,9 @@ func (c *checker) checkNetworks(networks []*api.NetworkResource, ports groupPort
 				c.refuse(at.field("Value"), "static port %d is already taken by port %q; change one", port.Value, other)
 			}
 			ports.static[key] = port.Label
+			if !port.IgnoreCollision {
+				ports.exclusive[port.Value] = true
+			}
 		}
 	}
 }

@@ -23,39 +23,15 @@ type condition func(job *api.Job, value any) bool
 
 // gaps lists every feature that is missing. Building one means deleting its row.
 var gaps = []gap{
-	// The life of a job on one node.
-	{Error, "Task.Lifecycle", nil,
-		"lifecycle is not supported, so the tasks would all start at once; run the steps from one task's script"},
-	{Error, "Task.Leader", nil,
-		"leader is not supported, so the other tasks would outlive this one; remove it"},
-	{Warning, "Task.ShutdownDelay TaskGroup.ShutdownDelay", nil,
-		"shutdown_delay is ignored: the kill signal is sent at once; let the task wait before it exits"},
-	{Warning, "TaskGroup.ReschedulePolicy", customReschedule,
-		"reschedule is ignored: a group that has used up its restarts stays failed; allow for more in restart"},
-	{Error, "Job.Type", equals(api.JobTypeSystem),
-		`system jobs are not supported; use type = "service", which is the same on one node`},
-	{Error, "Job.Type", equals(api.JobTypeSysbatch),
-		`sysbatch jobs are not supported; use type = "batch", which is the same on one node`},
-	{Error, "Job.Periodic", nil,
-		"periodic is not supported, so the job would run once, now; remove it, and submit the job from a systemd timer"},
-	{Error, "Job.ParameterizedJob", nil,
-		"parameterized is not supported, so the job would run once, now; remove it, and pass values with -var"},
-	{Error, "NetworkResource.DynamicPorts NetworkResource.ReservedPorts", nil,
-		"ports are not supported, so NOMAD_PORT_* would be unset; remove them, and give the task a fixed port in env"},
-	{Warning, "Task.Resources", when(customLimits),
-		"cpu, cores, memory and memory_max are not enforced: the task can use more; remove them if it needs no limit"},
-	{Warning, "Service.Checks Service.CheckRestart", nil,
-		"checks are not run, and check_restart restarts nothing; have the task exit when it is unhealthy"},
-	{Warning, "TaskGroup.Update", when(func(u *api.UpdateStrategy) bool { return !u.Empty() && !equal(u, api.DefaultUpdateStrategy()) }),
-		"update is ignored: a changed job replaces all its tasks at once; remove it"},
+	// Updates.
+	{Error, "UpdateStrategy.HealthCheck", equals("manual"),
+		`health_check = "manual" is not supported, as nothing can set an allocation's health; use "checks" or "task_states"`},
 
 	// A task's files.
 	{Error, "Task.Templates", nil,
 		"template is not supported; put the file on the node, or set the values in env"},
 	{Error, "Task.Artifacts", nil,
 		"artifact is not supported; install the files on the node"},
-	{Error, "Task.DispatchPayload", nil,
-		"dispatch_payload is not supported; pass the data in meta or env"},
 	{Error, "TaskGroup.Volumes Task.VolumeMounts", nil,
 		`volumes are not supported; use the host's path directly, with driver = "raw_exec"`},
 	{Error, "Task.CSIPluginConfig", nil,
@@ -174,16 +150,6 @@ func equals(want string) condition {
 		}
 		return value == want
 	}
-}
-
-func customReschedule(job *api.Job, value any) bool {
-	policy, _ := value.(*api.ReschedulePolicy)
-	return reschedules(policy) && !equal(policy, api.NewDefaultReschedulePolicy(*job.Type))
-}
-
-func customLimits(r *api.Resources) bool {
-	standard := api.DefaultResources()
-	return *r.CPU != *standard.CPU || *r.Cores != 0 || *r.MemoryMB != *standard.MemoryMB || deref(r.MemoryMaxMB) != 0
 }
 
 func customConsul(consul *api.Consul) bool {

@@ -85,6 +85,17 @@ func (c *Client) Signal(ctx context.Context, id string, signal syscall.Signal) e
 	return err
 }
 
+// Exec runs a command inside a run, and waits for its end.
+func (c *Client) Exec(ctx context.Context, exec Exec) (ExecResult, error) {
+	reply, err := c.call(ctx, Request{Exec: &exec})
+	if err != nil {
+		return ExecResult{}, err
+	} else if reply.Exec == nil {
+		return ExecResult{}, errors.New("the keeper's reply has no result")
+	}
+	return *reply.Exec, nil
+}
+
 // Forget drops a run that has ended or was never released.
 func (c *Client) Forget(ctx context.Context, id string) error {
 	_, err := c.call(ctx, Request{Forget: id})

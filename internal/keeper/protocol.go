@@ -2,12 +2,13 @@ package keeper
 
 import (
 	"syscall"
+	"time"
 
 	"holdfast/internal/proc"
 )
 
 // Request is one line of JSON from the agent. Exactly one operation is set.
-// Each is safe to repeat, except Signal.
+// Each is safe to repeat, except Signal and Exec.
 type Request struct {
 	ID uint64
 
@@ -19,6 +20,7 @@ type Request struct {
 	Adopt  *Run        `json:",omitempty"`
 	Stop   []StopOrder `json:",omitempty"`
 	Signal *Signal     `json:",omitempty"`
+	Exec   *Exec       `json:",omitempty"`
 	// Flush writes out what is left in a run's pipes.
 	Flush string `json:",omitempty"`
 	// Forget drops a run that has ended or was never released.
@@ -29,10 +31,11 @@ type Request struct {
 
 // Message is one line of JSON from the keeper: a reply or, with no ID, news of a changed run.
 type Message struct {
-	ID      uint64   `json:",omitempty"`
-	Error   string   `json:",omitempty"`
-	Welcome *Welcome `json:",omitempty"`
-	Run     *Run     `json:",omitempty"`
+	ID      uint64      `json:",omitempty"`
+	Error   string      `json:",omitempty"`
+	Welcome *Welcome    `json:",omitempty"`
+	Run     *Run        `json:",omitempty"`
+	Exec    *ExecResult `json:",omitempty"`
 }
 
 // Hello opens a connection.
@@ -67,6 +70,23 @@ type Signal struct {
 	Signal syscall.Signal
 }
 
+// Exec runs a command to its end inside a run: in its cgroup and, given a Sandbox, its namespaces.
+type Exec struct {
+	Run     string
+	Program Program
+	Timeout time.Duration
+}
+
+// ExecResult answers Exec.
+type ExecResult struct {
+	StartError string `json:",omitempty"`
+	TimedOut   bool   `json:",omitempty"`
+	// Code is 128+n after signal n.
+	Code int
+	// Output is the beginning of stdout and stderr.
+	Output string
+}
+
 // Program is what a gate executes. It holds secrets, and is never stored.
 type Program struct {
 	Command string
@@ -99,8 +119,10 @@ type Sandbox struct {
 	Hidden       []string
 	HostIPC      bool
 	Capabilities []int
-	// PausePID is filled in by the keeper, as the host sees it.
+	// The keeper fills these in, as the host sees them: the pause process of a sandbox that is to be built,
+	// or a process in one that is to be joined.
 	PausePID int `json:",omitempty"`
+	JoinPID  int `json:",omitempty"`
 }
 
 // Bind shows a host folder in a sandbox. A read-only one that the host lacks is left out.

@@ -21,17 +21,21 @@ const retryDelay = time.Second
 func Deliver(ctx context.Context, st *state.State, n *node.Node) {
 	touched := mailbox.New[[]string]()
 	st.Observe(func(t state.Touched) {
-		if len(t.Allocs) > 0 {
+		if len(t.Allocs) > 0 || t.Nodes {
 			touched.Put(t.Allocs)
 		}
 	})
-	st.Read(func(view *state.View) { n.Assign(assignments(view, n.Self.ID, slices.Collect(maps.Keys(view.Allocs)))) })
+	deliver := func(view *state.View, ids []string) {
+		n.Control(view.Control(n.Self.ID))
+		n.Assign(assignments(view, n.Self.ID, ids))
+	}
+	st.Read(func(view *state.View) { deliver(view, slices.Collect(maps.Keys(view.Allocs))) })
 	go func() {
 		for {
 			select {
 			case <-touched.Ready():
 				// Taken while the view holds still, so that a successor never arrives before the stop that it follows.
-				st.Read(func(view *state.View) { n.Assign(assignments(view, n.Self.ID, slices.Concat(touched.Take()...))) })
+				st.Read(func(view *state.View) { deliver(view, slices.Concat(touched.Take()...)) })
 			case <-ctx.Done():
 				return
 			}

@@ -55,7 +55,7 @@ func rebuildJob(held []records.Record) (*model.Job, *model.Progress) {
 	finished := true
 	for _, record := range held {
 		alloc := record.Alloc
-		if alloc.Incarnation != job.Incarnation || alloc.Round != job.Round {
+		if !job.InRound(alloc) {
 			continue
 		}
 		if current.Alloc == nil || alloc.JobVersion > current.Alloc.JobVersion {
@@ -87,7 +87,7 @@ func collectedResults(spec *model.Spec, job *model.Job, held []records.Record) m
 		missing := model.Results{Spec: spec.ID}
 		for index := range *group.Count {
 			if !spec.PerNode() && !slices.ContainsFunc(held, func(r records.Record) bool {
-				return r.Alloc.Incarnation == job.Incarnation && r.Alloc.Round == job.Round && r.Alloc.Group == *group.Name && r.Alloc.Index == index
+				return job.InRound(r.Alloc) && r.Alloc.Group == *group.Name && r.Alloc.Index == index
 			}) {
 				missing.Failed = append(missing.Failed, (&model.Alloc{Index: index}).Place())
 			}

@@ -6,11 +6,12 @@ import (
 	"time"
 )
 
-// Event types that Nomad lacks. The others are in its api package.
+// Event types that Nomad's api package does not name.
 const (
 	EventReattached  = "Reattached"
 	EventInterrupted = "Interrupted"
 	EventUnkillable  = "Unkillable"
+	EventUnhealthy   = "Alloc Unhealthy"
 	EventLogsDropped = "Logs Dropped"
 )
 

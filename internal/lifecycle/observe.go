@@ -91,7 +91,7 @@ func (m *Machine) terminate(task *Task, result Result, exit keeper.Exit) {
 	} else if exit.Signal != 0 {
 		detail.Code = 128 + int(exit.Signal)
 	}
-	task.Phase, task.Run.Result = Ending, &result
+	task.Phase, task.Run.Result, task.ExitCode = Ending, &result, detail.Code
 	m.emit(task, Event{Type: api.TaskTerminated, Time: result.At, Message: result.Reason, Exit: detail})
 }
 
@@ -134,7 +134,7 @@ func (m *Machine) SetupFailed(task *Task, reason string) {
 }
 
 func (m *Machine) failStart(task *Task, eventType, reason string) {
-	task.Phase = Ending
+	task.Phase, task.ExitCode = Ending, -1
 	task.Run.Result = &Result{Outcome: Failed, Reason: reason, Excused: task.Run.Stop != nil, At: m.Now}
 	m.emit(task, Event{Type: eventType, Message: reason})
 }
@@ -201,6 +201,9 @@ func (m *Machine) Gone(task *Task) {
 	case groupEnds || result.Excused && run.Stop.Order.Outcome == Stopped:
 		// A task that is being stopped is never restarted, whoever kills it.
 	default:
+		if run.Stop != nil && run.Stop.Order.Outcome == Failed {
+			result.Reason = run.Stop.Order.Reason
+		}
 		m.charge(task, result)
 	}
 }

@@ -55,6 +55,7 @@ type Group struct {
 	Stop *GroupStop `json:",omitempty"`
 	// Parked is the reason for which the group was interrupted. It starts again when it may.
 	Parked string `json:",omitempty"`
+	Health Health `json:",omitzero"`
 	// End is set once every process is gone and none will follow.
 	End *End `json:",omitempty"`
 }
@@ -64,6 +65,8 @@ type End struct {
 	Outcome Outcome
 	Reason  string
 	At      time.Time
+	// ExitCode is that of a task that gave up, if it has one to tell.
+	ExitCode int `json:",omitempty"`
 	// WorkDone is set if the main tasks succeeded. They are not run again, whatever failed later.
 	WorkDone bool `json:",omitempty"`
 	// AfterBoot is set if a power cut is to blame, so that a replacement need not wait.
@@ -106,8 +109,9 @@ type Task struct {
 	Run    *Run `json:",omitempty"`
 	// Runs is the number of the latest run.
 	Runs int `json:",omitempty"`
-	// Outcome is that of the last run that ended.
-	Outcome Outcome `json:",omitempty"`
+	// Outcome and ExitCode are those of the last run that ended.
+	Outcome  Outcome `json:",omitempty"`
+	ExitCode int     `json:",omitempty"`
 	// GaveUp is set on a dead task whose policy allows no more attempts.
 	GaveUp bool `json:",omitempty"`
 	// AfterBoot is set if the last run was cut off by a reboot.

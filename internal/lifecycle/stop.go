@@ -217,7 +217,9 @@ func (m *Machine) end(order Order) {
 		case task.GaveUp && end.Outcome == Succeeded:
 			end.Outcome, end.Reason = Failed, fmt.Sprintf("task %q gave up: %s", task.Name, task.Reason)
 		}
-		end.AfterBoot = end.AfterBoot || task.GaveUp && task.AfterBoot
+		if task.GaveUp {
+			end.AfterBoot, end.ExitCode = end.AfterBoot || task.AfterBoot, max(end.ExitCode, task.ExitCode)
+		}
 	}
 	m.Group.End, m.Group.Parked = end, ""
 }

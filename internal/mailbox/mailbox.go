@@ -19,6 +19,11 @@ func (b *Box[T]) Put(item T) {
 	b.mu.Lock()
 	b.items = append(b.items, item)
 	b.mu.Unlock()
+	b.Signal()
+}
+
+// Signal wakes the reader, and adds nothing.
+func (b *Box[T]) Signal() {
 	select {
 	case b.ready <- struct{}{}:
 	default:

@@ -29,6 +29,11 @@ type Alloc struct {
 	// Cores holds, by task, the CPUs that are set aside for it.
 	Cores map[string][]int `json:",omitempty"`
 
+	// Deployment is the one in which the allocation's health is judged.
+	Deployment string `json:",omitempty"`
+	// Canary is set while it runs beside the holder of its place, and not as that holder.
+	Canary bool `json:",omitempty"`
+
 	// Previous is the allocation that held the place before.
 	Previous string `json:",omitempty"`
 	// Reschedules holds the latest replacements of failed allocations in this place.
@@ -87,4 +92,12 @@ func (s *Status) End() *lifecycle.End {
 		return nil
 	}
 	return s.Group.End
+}
+
+// Health returns how the allocation is doing in its present deployment. s may be nil.
+func (s *Status) Health(alloc *Alloc) lifecycle.Health {
+	if s == nil || s.Group.Health.Deployment != alloc.Deployment {
+		return lifecycle.Health{}
+	}
+	return s.Group.Health
 }

@@ -1,5 +1,5 @@
-// Package model holds the records that the store keeps. Each kind has one writer, and a record
-// that has been stored is never changed in place.
+// Package model holds the records that the store keeps. A record that has been read
+// or stored is never changed in place.
 package model
 
 import (
@@ -47,6 +47,11 @@ const maxVersions = 6
 // Current returns the version that should run.
 func (j *Job) Current() Version { return j.Versions[len(j.Versions)-1] }
 
+// InRound reports whether the allocation was made for the job as it is wanted now.
+func (j *Job) InRound(alloc *Alloc) bool {
+	return alloc.Incarnation == j.Incarnation && alloc.Round == j.Round
+}
+
 // Version returns the version of that number, if it is still kept.
 func (j *Job) Version(number uint64) (Version, bool) {
 	i := slices.IndexFunc(j.Versions, func(v Version) bool { return v.Number == number })
@@ -85,10 +90,17 @@ type Progress struct {
 	// Outcome is set once nothing more will run.
 	Outcome  lifecycle.Outcome `json:",omitempty"`
 	Finished time.Time         `json:",omitzero"`
+	// ExitCode is not zero for a job that failed.
+	ExitCode int `json:",omitempty"`
 	// Results keeps the ends of a finished job's places, by group, for when its allocations are gone.
 	Results map[string]Results `json:",omitempty"`
 	// Stable holds the numbers of the kept versions that were deployed with success.
 	Stable []uint64 `json:",omitempty"`
+	// Deployments has the newest last. Operators write here too, to promote or fail it.
+	Deployments []Deployment `json:",omitempty"`
+	// LastLaunch and NextLaunch are a periodic job's.
+	LastLaunch time.Time `json:",omitzero"`
+	NextLaunch time.Time `json:",omitzero"`
 }
 
 // Unplaced says why some of a group's allocations have no node.

@@ -2,6 +2,7 @@ package model
 
 import (
 	"strings"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 )
@@ -55,4 +56,26 @@ func (n *Node) Variable(name string) (string, bool) {
 		value, found = n.Meta[key]
 	}
 	return value, found
+}
+
+// Control is what operators have asked of a node.
+type Control struct {
+	// Ineligible says why the node takes no new work, or is "".
+	Ineligible string `json:",omitempty"`
+	// Drain is the latest drain. It holds the node's work back for as long as it is InForce.
+	Drain *Drain `json:",omitempty"`
+}
+
+// Drain is an operator's order to empty a node.
+type Drain struct {
+	Reason         string
+	Since, Updated time.Time
+	// Deadline is how long batch work may go on. As in Nomad, zero is no limit and less is none at all.
+	Deadline         time.Duration
+	IgnoreSystemJobs bool
+	Meta             map[string]string `json:",omitempty"`
+	// Cancelled is set if it was called off before it was complete. What it has interrupted still waits.
+	Cancelled bool `json:",omitempty"`
+	// InForce is cleared when the node is made eligible.
+	InForce bool `json:",omitempty"`
 }

@@ -56,6 +56,9 @@ func (s *Spec) PerNode() bool {
 	return *s.Job.Type == api.JobTypeSystem || *s.Job.Type == api.JobTypeSysbatch
 }
 
+// IsSystem reports whether the job is a service for every node, which others may need to the last.
+func (s *Spec) IsSystem() bool { return *s.Job.Type == api.JobTypeSystem }
+
 // IsParent reports whether the job runs only through the jobs that it makes.
 func (s *Spec) IsParent() bool { return s.Job.IsPeriodic() || s.Job.IsParameterized() }
 

@@ -30,6 +30,7 @@ type allocation struct {
 	// finished holds the runs that the keeper may forget, by the change that must be on disk first.
 	finished map[string]uint64
 
+	checks     []*watchedCheck
 	wake       time.Time
 	timer      *time.Timer
 	portHolder portHolder
@@ -97,6 +98,7 @@ func (n *Node) add(record records.Record) *allocation {
 // adjust derives what follows from the assignment.
 func (n *Node) adjust(a *allocation) {
 	a.policy = lifecycle.NewPolicy(a.Spec.Job, a.taskGroup(), n.Config.MaxKillTimeout)
+	n.defineChecks(a)
 	if a.Alloc.Stop != nil && (a.Group == nil || a.Group.End == nil) {
 		n.leaving[a] = true
 	}
@@ -203,6 +205,8 @@ func (n *Node) step(a *allocation) {
 			}
 		}
 		n.forgetFinished(a)
+		n.driveChecks(a)
+		n.judge(a)
 	}
 	if a.Group.End != nil && !a.unverified {
 		n.ended(a)

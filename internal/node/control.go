@@ -74,9 +74,10 @@ func (n *Node) Signal(ctx context.Context, allocID, taskName string, signal sysc
 	return err
 }
 
-// Restart restarts one task, or the running ones, or all. It returns once the order is on disk.
+// Restart restarts one task, or the running ones, or all. It returns once the disk has had the order.
 func (n *Node) Restart(ctx context.Context, allocID, taskName string, all bool, by string) error {
 	reason := "restart requested by " + by
+	var stored func() bool
 	err := n.command(ctx, allocID, taskName, func(a *allocation, tasks []*lifecycle.Task) (err error) {
 		n.decide(a, func(m *lifecycle.Machine) {
 			if taskName != "" {
@@ -85,24 +86,12 @@ func (n *Node) Restart(ctx context.Context, allocID, taskName string, all bool, 
 				err = m.RestartGroup(all, reason)
 			}
 		})
+		change := a.changes
+		stored = func() bool { return a.attempted >= change }
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	return n.Flush(ctx)
-}
-
-// Flush returns once what has changed so far is on disk, or has failed to get there.
-func (n *Node) Flush(ctx context.Context) error {
-	flushed := make(chan struct{})
-	n.post(func() { n.saver.flushed = append(n.saver.flushed, flushed) })
-	select {
-	case <-flushed:
-		return nil
-	case <-n.done:
-		return ErrClosed
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return n.await(ctx, stored)
 }

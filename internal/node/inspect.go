@@ -109,3 +109,45 @@ func measure(listed []listedTask) []wire.Task {
 	})
 	return tasks
 }
+
+// Sample is a task's usage, with its CPU as a percentage of one core.
+type Sample struct {
+	cgroup.Usage
+	UserPercent, SystemPercent float64
+}
+
+// CPU use is the difference between two readings this far apart.
+const sampleTime = 200 * time.Millisecond
+
+// Usage measures an allocation's running tasks.
+func (n *Node) Usage(ctx context.Context, allocID string) (map[string]Sample, error) {
+	groups := map[string]cgroup.Group{}
+	if err := n.command(ctx, allocID, "", func(_ *allocation, tasks []*lifecycle.Task) error {
+		for _, task := range tasks {
+			if task.Phase == lifecycle.Running {
+				groups[task.Name] = task.Run.Cgroup
+			}
+		}
+		return nil
+	}); err != nil || len(groups) == 0 {
+		return nil, err
+	}
+	read := func() (map[string]cgroup.Usage, time.Time) {
+		readings := map[string]cgroup.Usage{}
+		for name, group := range groups {
+			if usage, err := group.Usage(); err == nil { // else it has just ended
+				readings[name] = usage
+			}
+		}
+		return readings, time.Now()
+	}
+	first, start := read()
+	pause(ctx, sampleTime)
+	second, end := read()
+	samples := map[string]Sample{}
+	percent := func(used time.Duration) float64 { return 100 * float64(max(used, 0)) / float64(end.Sub(start)) }
+	for name, usage := range second {
+		samples[name] = Sample{Usage: usage, UserPercent: percent(usage.UserCPU - first[name].UserCPU), SystemPercent: percent(usage.SystemCPU - first[name].SystemCPU)}
+	}
+	return samples, ctx.Err()
+}

@@ -13,6 +13,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"holdfast/cgroup"
@@ -57,6 +58,7 @@ type Reporter interface {
 type Node struct {
 	Options
 	boot    string
+	opened  time.Time
 	records records.Dir
 	watcher *cgroup.Watcher
 	inbox   *mailbox.Box[func()]
@@ -78,21 +80,27 @@ type Node struct {
 	// informed is set once the store's orders are in. Before that, starting anything could revive stopped work.
 	informed bool
 	vacating *vacating
-	counts   Counts
+	// drain follows from drainOrder.
+	drain      *evacuation
+	drainOrder *model.Drain
+	counts     Counts
 
 	link      *keeperLink
 	keeperErr error
 	stops     []keeper.StopOrder
-	exits     map[string]keeper.Run
-	strays    strays
-	saver     saver
-	notes     []string
+	// forgetting counts the requests to forget a run that are under way.
+	forgetting int
+	awaited    []condition
+	exits      map[string]keeper.Run
+	strays     strays
+	saver      saver
+	notes      []string
 }
 
 // Open makes a node from its records. It sets damaged ones aside, and starts nothing.
 func Open(options Options, contents records.Contents) (*Node, error) {
 	n := &Node{
-		Options: options, records: records.In(options.Config.DataDir), inbox: mailbox.New[func()](),
+		Options: options, opened: time.Now(), records: records.In(options.Config.DataDir), inbox: mailbox.New[func()](),
 		done: make(chan struct{}), reattached: make(chan struct{}), launcher: newLauncher(), removals: make(chan struct{}, 1),
 		allocs: map[string]*allocation{}, dirty: map[*allocation]bool{}, leaving: map[*allocation]bool{}, blocked: map[*allocation]bool{},
 		informed: options.Reporter == nil, exits: contents.Exits, saver: saver{unsaved: map[*allocation]bool{}},
@@ -150,7 +158,7 @@ func (n *Node) Reattached() <-chan struct{} { return n.reattached }
 
 // settle steps every allocation that something has happened to, and then sends what they have queued.
 func (n *Node) settle() {
-	for len(n.dirty) > 0 || n.advanceVacating() {
+	for len(n.dirty) > 0 || n.advanceEvacuations() {
 		for a := range n.dirty {
 			delete(n.dirty, a)
 			n.step(a)
@@ -163,6 +171,7 @@ func (n *Node) settle() {
 	n.sendStops()
 	n.save()
 	n.finishVacating()
+	n.awaited = slices.DeleteFunc(n.awaited, condition.signalIfMet)
 	if counts := n.count(); counts != n.counts {
 		n.counts = counts
 		n.Counted(counts)
@@ -185,6 +194,53 @@ func ask[T any](ctx context.Context, n *Node, question func() T) (T, error) {
 	case <-ctx.Done():
 		return none, ctx.Err()
 	}
+}
+
+// condition is something that a caller waits for the loop to bring about.
+type condition struct {
+	met  func() bool
+	done chan struct{}
+}
+
+func (c condition) signalIfMet() bool {
+	met := c.met()
+	if met {
+		close(c.done)
+	}
+	return met
+}
+
+// await returns once met, which runs in the loop, is true.
+func (n *Node) await(ctx context.Context, met func() bool) error {
+	c := condition{met: met, done: make(chan struct{})}
+	n.post(func() { n.awaited = append(n.awaited, c) })
+	select {
+	case <-c.done:
+		return nil
+	case <-n.done:
+		return ErrClosed
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Close waits for the loop to store what it knows and tidy up after ended runs, so that its agent can exit.
+func (n *Node) Close(ctx context.Context) error {
+	// On a busy node there is no moment without a change, so only those made so far are waited for.
+	changes, err := ask(ctx, n, func() map[*allocation]uint64 {
+		changes := map[*allocation]uint64{}
+		for _, a := range n.allocs {
+			changes[a] = a.changes
+		}
+		return changes
+	})
+	if err != nil {
+		return err
+	}
+	return n.await(ctx, func() bool {
+		maps.DeleteFunc(changes, func(a *allocation, change uint64) bool { return a.attempted >= change || n.allocs[a.Alloc.ID] != a })
+		return len(changes) == 0 && (n.forgetting == 0 || n.vacating == nil)
+	})
 }
 
 // pause returns false if ctx ends first.

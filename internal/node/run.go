@@ -180,10 +180,12 @@ func (n *Node) forget(run string) {
 	link := n.link
 	delete(n.exits, run)
 	delete(link.kept, run)
+	n.forgetting++
 	go func() {
 		if link.do(n.ctx, func(ctx context.Context) error { return link.client.Forget(ctx, run) }) == nil {
 			_ = os.Remove(n.records.ExitFile(run)) // one from an earlier boot, if any
 		}
+		n.post(func() { n.forgetting-- })
 	}()
 }
 

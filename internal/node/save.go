@@ -15,22 +15,11 @@ type saver struct {
 	removed []*allocation
 	busy    bool
 	err     error
-	// flushed are closed when the next attempt at everything unsaved is over.
-	flushed []chan struct{}
 }
 
 func (n *Node) save() {
 	s := &n.saver
-	if s.busy {
-		return
-	}
-	if len(s.unsaved) == 0 && len(s.removed) == 0 || s.err != nil {
-		for _, flushed := range s.flushed {
-			close(flushed)
-		}
-		s.flushed = nil
-	}
-	if len(s.unsaved) == 0 && len(s.removed) == 0 {
+	if s.busy || len(s.unsaved) == 0 && len(s.removed) == 0 {
 		return
 	}
 	removed := s.removed

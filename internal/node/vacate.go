@@ -1,7 +1,6 @@
 package node
 
 import (
-	"context"
 	"time"
 
 	"holdfast/internal/keeper"
@@ -25,57 +24,22 @@ type Departure struct {
 }
 
 type vacating struct {
-	Departure
-	hold lifecycle.Hold
-	// systemTurn is set once all but the system jobs are gone. Others may need those to the end.
-	systemTurn bool
-	strays     *keeperLink
-	done       chan struct{}
+	evacuation
+	// strays is the link on which the runs without a record were told to stop.
+	strays *keeperLink
+	done   chan struct{}
 }
 
-// Vacate interrupts all work, and returns once its processes are gone, as far as they can be ended.
-// Nothing starts afterwards. The work is owed: the next agent starts it again.
-func (n *Node) Vacate(ctx context.Context, departure Departure) error {
-	v := &vacating{Departure: departure, done: make(chan struct{}), hold: lifecycle.Hold{
-		Reason: departure.Reason, Since: time.Now(), BatchGrace: departure.BatchGrace, PoststopLimit: poststopLimit,
-	}}
-	done := v.done
+// Vacate interrupts all work. The channel is closed once its processes are gone, as far as they can be ended.
+// Nothing starts afterwards, nor at all if it is called before Run. The work is owed: the next agent starts it again.
+func (n *Node) Vacate(departure Departure) <-chan struct{} {
+	done := make(chan struct{})
+	hold := lifecycle.Hold{Reason: departure.Reason, Since: time.Now(), BatchGrace: departure.BatchGrace, PoststopLimit: poststopLimit}
 	n.post(func() {
-		n.vacating = v
+		n.vacating = &vacating{evacuation: evacuation{hold: hold, keepSystemJobs: departure.KeepSystemJobs}, done: done}
 		n.touchAll()
 	})
-	select {
-	case <-done:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (a *allocation) isSystem() bool { return a.Spec.PerNode() && !a.Spec.Batch() }
-
-func (n *Node) holdFor(a *allocation) *lifecycle.Hold {
-	v := n.vacating
-	if v == nil || a.isSystem() && a.Group.Live() && (v.KeepSystemJobs || !v.systemTurn) {
-		return nil
-	}
-	return &v.hold
-}
-
-// advanceVacating reports whether it has given allocations something to do.
-func (n *Node) advanceVacating() bool {
-	v := n.vacating
-	if v == nil || v.systemTurn {
-		return false
-	}
-	for _, a := range n.allocs {
-		if !a.isSystem() && !n.vacated(a) {
-			return false
-		}
-	}
-	v.systemTurn = true
-	n.touchAll()
-	return true
+	return done
 }
 
 func (n *Node) vacated(a *allocation) bool {
@@ -92,7 +56,7 @@ func (n *Node) vacated(a *allocation) bool {
 }
 
 func (n *Node) keeperGivenUp() bool {
-	return n.link == nil && time.Since(n.vacating.hold.Since) > vacatePatience
+	return n.vacating != nil && n.link == nil && time.Since(n.vacating.hold.Since) > vacatePatience
 }
 
 func (n *Node) finishVacating() {
@@ -104,7 +68,7 @@ func (n *Node) finishVacating() {
 		return
 	}
 	for _, a := range n.allocs {
-		if n.holdFor(a) != nil && !n.vacated(a) {
+		if !v.spares(a) && !n.vacated(a) {
 			return
 		}
 	}
@@ -126,7 +90,7 @@ func (n *Node) stopStrays() (left bool) {
 		left = true
 		if v.strays != link {
 			n.stops = append(n.stops, keeper.StopOrder{
-				Run: s.run, Signal: seen.KillSignal, Timeout: seen.KillTimeout, Outcome: string(lifecycle.Interrupted), Reason: v.Reason,
+				Run: s.run, Signal: seen.KillSignal, Timeout: seen.KillTimeout, Outcome: string(lifecycle.Interrupted), Reason: v.hold.Reason,
 			})
 		}
 	}

@@ -33,6 +33,7 @@ func (c *cluster) all() []*host {
 	if c.hosts != nil {
 		return c.hosts
 	}
+	c.hosts = []*host{}
 	for _, row := range c.view.Nodes {
 		c.hosts = append(c.hosts, &host{Node: row.Value, ports: map[int]int{}, cores: map[int]int{}, copies: map[model.JobKey]map[string]int{}})
 	}
@@ -47,7 +48,7 @@ func (c *cluster) all() []*host {
 }
 
 func (c *cluster) host(id string) *host {
-	hosts := c.hosts
+	hosts := c.all()
 	if i, found := slices.BinarySearchFunc(hosts, id, func(h *host, id string) int { return strings.Compare(h.ID, id) }); found {
 		return hosts[i]
 	}
@@ -95,7 +96,7 @@ func (c *cluster) place(alloc *model.Alloc, spec *model.Spec, candidates []*host
 	})
 	var refusals []string
 	for _, h := range candidates {
-		reason := cmp.Or(unsuitable(h.Node, spec.Job, group), c.tooAlike(h, spec, group), h.lacksRoom(group))
+		reason := cmp.Or(unsuitable(h.Node, spec.Job, group), c.ineligible(h), c.tooAlike(h, spec, group), h.lacksRoom(group))
 		if reason == "" {
 			alloc.Ports, reason = h.pickPorts(group, c.random)
 		}
@@ -110,6 +111,13 @@ func (c *cluster) place(alloc *model.Alloc, spec *model.Spec, candidates []*host
 		refusals = append(refusals, fmt.Sprintf("node %s: %s", h.Name, reason))
 	}
 	return cmp.Or(strings.Join(refusals, "; "), "there is no node")
+}
+
+func (c *cluster) ineligible(h *host) string {
+	if reason := c.view.Control(h.ID).Ineligible; reason != "" {
+		return fmt.Sprintf("it is ineligible (%s); undo that with: holdfast node eligibility -enable %s", reason, h.ID[:min(8, len(h.ID))])
+	}
+	return ""
 }
 
 // tooAlike applies distinct_hosts and distinct_property.

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"reflect"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/hashicorp/nomad/api"
 
 	"holdfast/internal/lifecycle"
 	"holdfast/internal/model"
@@ -16,15 +18,16 @@ import (
 
 // Planner makes plans from one view. It is pure: time and chance are given to it.
 type Planner struct {
-	cluster cluster
-	entropy *rand.ChaCha8
-	now     time.Time
+	cluster    cluster
+	entropy    *rand.ChaCha8
+	now, awake time.Time
 }
 
 // NewPlanner returns a Planner. Each of its plans leaves less room for the next.
-func NewPlanner(view *state.View, now time.Time, seed [32]byte) *Planner {
+// Scheduling has gone on without a break since awake.
+func NewPlanner(view *state.View, now, awake time.Time, seed [32]byte) *Planner {
 	entropy := rand.NewChaCha8(seed)
-	return &Planner{cluster: cluster{view: view, random: rand.New(entropy)}, entropy: entropy, now: now}
+	return &Planner{cluster: cluster{view: view, random: rand.New(entropy)}, entropy: entropy, now: now, awake: awake}
 }
 
 // Plan is what must be written to bring one job closer to what was asked for.
@@ -34,6 +37,8 @@ type Plan struct {
 	Wake time.Time
 	// WaitsForRoom is set if another job's end could let this one proceed.
 	WaitsForRoom bool
+	// Notes are for the journal, once the update is stored.
+	Notes []string
 }
 
 // jobPlan is the making of one Plan.
@@ -46,6 +51,9 @@ type jobPlan struct {
 	progress model.Progress
 	allocs   []*model.Alloc
 	serial   uint64
+	// deployment is that of the current version, in any status, or nil.
+	deployment *model.Deployment
+	preview    bool
 
 	// wanted holds the allocations that keep their place.
 	wanted map[string]bool
@@ -53,9 +61,13 @@ type jobPlan struct {
 	changed map[string]*model.Alloc
 	placed  []*model.Alloc
 	// busy is set if any place has work ahead of it.
-	busy    bool
-	results map[string]model.Results
-	same    map[specGroup]bool
+	busy     bool
+	results  map[string]model.Results
+	exitCode int
+	// withProgress holds writes that must happen together with that of the progress.
+	withProgress []state.Write
+	updates      map[string]*api.DesiredUpdates
+	same         map[specGroup]bool
 }
 
 type specGroup struct {
@@ -65,26 +77,50 @@ type specGroup struct {
 
 // Plan plans one job.
 func (p *Planner) Plan(key model.JobKey) Plan {
-	view := p.cluster.view
-	row := view.Jobs[key]
-	if row.Value == nil {
+	if p.cluster.view.Jobs[key].Value == nil {
 		return Plan{}
 	}
-	j := &jobPlan{
-		Planner: p, view: view, job: row.Value, spec: view.CurrentSpec(row.Value), allocs: view.AllocsOf(key),
-		wanted: map[string]bool{}, changed: map[string]*model.Alloc{}, results: map[string]model.Results{}, same: map[specGroup]bool{},
-	}
-	j.Update.WhileJobIs(key, row.Modified)
+	j := p.begin(key)
 	if j.job.Purged && len(j.allocs) == 0 {
 		j.dropSpecs(map[model.SpecID]bool{j.spec.ID: true})
 		j.Update.Add(state.PutProgress(key, nil), state.DeleteSpec(key, j.spec.ID), state.PutJob(key, nil))
 		return j.Plan
 	}
-	j.startProgress(row.Modified)
+	j.reconcile()
+	if j.job.Stop == nil {
+		j.launch()
+	}
+	j.conclude()
+	j.write()
+	return j.Plan
+}
+
+func (p *Planner) begin(key model.JobKey) *jobPlan {
+	view := p.cluster.view
+	row := view.Jobs[key]
+	j := &jobPlan{
+		Planner: p, view: view, job: row.Value, spec: view.CurrentSpec(row.Value), allocs: view.AllocsOf(key),
+		wanted: map[string]bool{}, changed: map[string]*model.Alloc{}, results: map[string]model.Results{},
+		updates: map[string]*api.DesiredUpdates{}, same: map[specGroup]bool{},
+	}
+	j.Update.WhileJobIs(key, row.Modified)
 	if len(j.allocs) > 0 {
 		j.serial = j.allocs[len(j.allocs)-1].Serial
 	}
+	if last := view.Progress[key].Value; last != nil && last.Incarnation == j.job.Incarnation {
+		j.progress = *last
+	}
+	if j.progress.Round != j.job.Round {
+		j.progress.Results, j.progress.Outcome, j.progress.Finished, j.progress.ExitCode = nil, "", time.Time{}, 0
+	}
+	j.progress.Incarnation, j.progress.Round, j.progress.JobRevision = j.job.Incarnation, j.job.Round, row.Modified
+	j.progress.Pending, j.progress.NextLaunch = nil, time.Time{}
+	return j
+}
 
+// reconcile compares the wanted places with the allocations.
+func (j *jobPlan) reconcile() {
+	j.openDeployment()
 	var groups []*groupPlan
 	if j.job.Stop == nil && !j.spec.IsParent() {
 		for _, group := range j.spec.Job.TaskGroups {
@@ -95,20 +131,11 @@ func (p *Planner) Plan(key model.JobKey) Plan {
 	for _, group := range groups {
 		group.fill()
 	}
-	j.conclude()
-	j.write()
-	return j.Plan
+	j.judgeDeployment(groups)
 }
 
-func (j *jobPlan) startProgress(jobRevision uint64) {
-	if last := j.view.Progress[j.job.Key].Value; last != nil && last.Incarnation == j.job.Incarnation {
-		j.progress = *last
-	}
-	if j.progress.Round != j.job.Round {
-		j.progress.Results, j.progress.Finished = nil, time.Time{}
-	}
-	j.progress.Incarnation, j.progress.Round, j.progress.JobRevision = j.job.Incarnation, j.job.Round, jobRevision
-	j.progress.Pending = nil
+func (j *jobPlan) note(format string, args ...any) {
+	j.Notes = append(j.Notes, fmt.Sprintf(format, args...))
 }
 
 func (j *jobPlan) end(alloc *model.Alloc) *lifecycle.End {
@@ -164,6 +191,13 @@ func (j *jobPlan) stopUnwanted() {
 			order.Reason = "the job was purged"
 		case alloc.Round != j.job.Round:
 			order.Reason = "the job was stopped"
+		case alloc.Canary:
+			order.Reason = "it is a canary that will not be promoted"
+		case !j.upToDate(alloc.Spec, alloc.Group):
+			order = j.replacedOrder()
+		}
+		if j.live(alloc) {
+			j.tally(alloc.Group).Stop++
 		}
 		j.stop(alloc, order)
 	}
@@ -171,7 +205,6 @@ func (j *jobPlan) stopUnwanted() {
 
 func (j *jobPlan) stop(alloc *model.Alloc, order lifecycle.Order) {
 	if j.live(alloc) {
-		j.cluster.all()
 		j.cluster.count(alloc, j.view.SpecOf(alloc), -1)
 	}
 	j.edit(alloc).Stop = &order
@@ -184,38 +217,6 @@ func (j *jobPlan) newID() string {
 func (j *jobPlan) wakeAt(at time.Time) {
 	if j.Wake.IsZero() || at.Before(j.Wake) {
 		j.Wake = at
-	}
-}
-
-// conclude gives the job its outcome once every process is gone and nothing is owed.
-func (j *jobPlan) conclude() {
-	running := slices.ContainsFunc(j.allocs, func(alloc *model.Alloc) bool { return j.end(alloc) == nil })
-	failed := false
-	for results := range maps.Values(j.results) {
-		failed = failed || len(results.Failed) > 0
-	}
-	last := j.progress.Outcome
-	switch {
-	case running || j.busy:
-		j.progress.Outcome = ""
-	case j.job.Stop != nil:
-		j.progress.Outcome = lifecycle.Stopped
-	case j.spec.IsParent():
-		j.progress.Outcome = ""
-	case failed:
-		j.progress.Outcome, j.progress.Results = lifecycle.Failed, j.results
-	case j.spec.Batch():
-		j.progress.Outcome, j.progress.Results = lifecycle.Succeeded, j.results
-	default: // a service with a count of zero
-		j.progress.Outcome = ""
-	}
-	if j.progress.Outcome == "" {
-		j.progress.Finished = time.Time{}
-	} else if j.progress.Outcome != last || j.progress.Finished.IsZero() {
-		j.progress.Finished = j.now
-	}
-	if len(j.progress.Results) == 0 {
-		j.progress.Results = nil // as it reads back
 	}
 }
 
@@ -243,7 +244,12 @@ func (j *jobPlan) write() {
 	}
 	j.dropSpecs(used)
 	if !reflect.DeepEqual(last.Value, &j.progress) {
-		j.Update.Add(state.PutProgress(j.job.Key, &j.progress).IfUnchanged(last.Modified))
+		j.Update.Add(append(j.withProgress, state.PutProgress(j.job.Key, &j.progress).IfUnchanged(last.Modified))...)
+		for group, unplaced := range j.progress.Pending {
+			if last.Value == nil || last.Value.Pending[group].Count == 0 {
+				j.note("group %q is pending: %s", group, unplaced.Reason)
+			}
+		}
 	}
 }
 

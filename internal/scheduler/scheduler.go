@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -22,6 +23,8 @@ import (
 
 const (
 	retryDelay = time.Second
+	// Timers do not follow the wall clock when it is set, or across a suspend, and cron lines do.
+	longestSleep = time.Minute
 	// Writes that are made together share one sync of the store.
 	parallelWrites = 32
 )
@@ -31,6 +34,7 @@ type Scheduler struct {
 	state   *state.State
 	log     *slog.Logger
 	touched *mailbox.Box[state.Touched]
+	awake   time.Time
 
 	waitingForRoom map[model.JobKey]bool
 	wakes          map[model.JobKey]time.Time
@@ -39,7 +43,7 @@ type Scheduler struct {
 // New returns a Scheduler that has yet to look at any job.
 func New(st *state.State, log *slog.Logger) *Scheduler {
 	s := &Scheduler{
-		state: st, log: log, touched: mailbox.New[state.Touched](),
+		state: st, log: log, touched: mailbox.New[state.Touched](), awake: time.Now(),
 		waitingForRoom: map[model.JobKey]bool{}, wakes: map[model.JobKey]time.Time{},
 	}
 	st.Observe(s.touched.Put)
@@ -53,7 +57,7 @@ func (s *Scheduler) Run(ctx context.Context) {
 		s.Pass(ctx)
 		var due <-chan time.Time
 		if len(s.wakes) > 0 {
-			due = time.After(time.Until(slices.MinFunc(slices.Collect(maps.Values(s.wakes)), time.Time.Compare)))
+			due = time.After(min(longestSleep, time.Until(slices.MinFunc(slices.Collect(maps.Values(s.wakes)), time.Time.Compare))))
 		}
 		select {
 		case <-s.touched.Ready():
@@ -73,7 +77,7 @@ func (s *Scheduler) Pass(ctx context.Context) {
 		keys = s.due(view, touched, now)
 		var seed [32]byte
 		_, _ = rand.Read(seed[:]) // never fails
-		planner := NewPlanner(view, now, seed)
+		planner := NewPlanner(view, now, s.awake, seed)
 		for _, key := range keys {
 			plans = append(plans, planner.Plan(key))
 		}
@@ -93,8 +97,15 @@ func (s *Scheduler) Pass(ctx context.Context) {
 	_ = writers.Wait() // the errors are in errs
 	for i, key := range keys {
 		s.remember(key, plans[i], errs[i], now)
-		if err := errs[i]; err != nil && !errors.Is(err, store.ErrConflict) && ctx.Err() == nil {
-			s.log.Error("cannot schedule: "+err.Error(), "namespace", key.Namespace, "job", key.ID)
+		say := func(level slog.Level, text string) {
+			s.log.Log(ctx, level, fmt.Sprintf("job %q: %s", key.ID, text), "namespace", key.Namespace, "job", key.ID)
+		}
+		if err := errs[i]; err == nil {
+			for _, note := range plans[i].Notes {
+				say(slog.LevelInfo, note)
+			}
+		} else if !errors.Is(err, store.ErrConflict) && ctx.Err() == nil {
+			say(slog.LevelError, "cannot schedule: "+err.Error())
 		}
 	}
 }

@@ -1,9 +1,9 @@
 package state
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -26,6 +26,7 @@ type View struct {
 	Allocs   map[string]Row[model.Alloc]
 	Statuses map[string]Row[model.Status]
 	Nodes    map[string]Row[model.Node]
+	Controls map[string]Row[model.Control]
 
 	format      int
 	allocsByJob map[model.JobKey]map[string]bool
@@ -35,9 +36,9 @@ type View struct {
 type Touched struct {
 	// Jobs includes those whose allocations or statuses changed.
 	Jobs []model.JobKey
-	// Allocs holds the allocations that were written, and Deleted those that were removed.
-	Allocs, Deleted []string
-	Nodes           bool
+	// Allocs holds the allocations that were written.
+	Allocs []string
+	Nodes  bool
 }
 
 func newView() *View {
@@ -45,42 +46,29 @@ func newView() *View {
 		Jobs: map[model.JobKey]Row[model.Job]{}, Progress: map[model.JobKey]Row[model.Progress]{},
 		Specs:  map[model.JobKey]map[model.SpecID]*model.Spec{},
 		Allocs: map[string]Row[model.Alloc]{}, Statuses: map[string]Row[model.Status]{},
-		Nodes: map[string]Row[model.Node]{}, allocsByJob: map[model.JobKey]map[string]bool{},
+		Nodes: map[string]Row[model.Node]{}, Controls: map[string]Row[model.Control]{},
+		allocsByJob: map[model.JobKey]map[string]bool{},
 	}
 }
 
-// Job returns a job that has not been purged, or nil.
-func (v *View) Job(key model.JobKey) *model.Job {
-	if job := v.Jobs[key].Value; job != nil && !job.Purged {
-		return job
+// After returns a view of what the store would hold after an update of jobs and specs.
+func (v *View) After(update Update) (*View, error) {
+	next := *v
+	next.Revision++
+	next.Jobs, next.Specs = maps.Clone(v.Jobs), map[model.JobKey]map[model.SpecID]*model.Spec{}
+	for key, specs := range v.Specs {
+		next.Specs[key] = maps.Clone(specs)
 	}
-	return nil
-}
-
-// CurrentSpec returns the spec of a job's current version.
-func (v *View) CurrentSpec(job *model.Job) *model.Spec { return v.Specs[job.Key][job.Current().Spec] }
-
-// SpecOf returns the spec that an allocation runs.
-func (v *View) SpecOf(alloc *model.Alloc) *model.Spec { return v.Specs[alloc.Job][alloc.Spec] }
-
-// SettledProgress returns a job's progress if the scheduler has seen the job as it is now, or nil.
-func (v *View) SettledProgress(key model.JobKey) *model.Progress {
-	if progress := v.Progress[key].Value; progress != nil && progress.JobRevision == v.Jobs[key].Modified {
-		return progress
+	for _, write := range slices.Concat(update.Steps...) {
+		if kind, _, _ := strings.Cut(write.Key, "/"); kind != jobKind && kind != specKind {
+			return nil, fmt.Errorf("cannot foresee a write of %q", write.Key)
+		}
+		change := store.Change{Entry: store.Entry{Key: write.Key, Value: write.Value, ModRevision: next.Revision}, Deleted: write.Delete}
+		if err := next.apply(change, &Touched{}); err != nil {
+			return nil, err
+		}
 	}
-	return nil
-}
-
-// AllocsOf returns a job's allocations of every incarnation, oldest first.
-func (v *View) AllocsOf(key model.JobKey) []*model.Alloc {
-	allocs := make([]*model.Alloc, 0, len(v.allocsByJob[key]))
-	for id := range v.allocsByJob[key] {
-		allocs = append(allocs, v.Allocs[id].Value)
-	}
-	slices.SortFunc(allocs, func(a, b *model.Alloc) int {
-		return cmp.Or(cmp.Compare(a.Serial, b.Serial), strings.Compare(a.ID, b.ID))
-	})
-	return allocs
+	return &next, nil
 }
 
 // apply takes in one change.
@@ -109,6 +97,9 @@ func (v *View) apply(change store.Change, touched *Touched) error {
 	case nodeKind:
 		err = set(v.Nodes, rest, change)
 		touched.Nodes = true
+	case controlKind:
+		err = set(v.Controls, rest, change)
+		touched.Nodes = true
 	}
 	if err != nil {
 		return fmt.Errorf("cannot read the stored record %q: %w", change.Key, err)
@@ -134,7 +125,6 @@ func (v *View) applyAlloc(id string, change store.Change, touched *Touched) erro
 	}
 	if change.Deleted {
 		deleteNested(v.allocsByJob, alloc.Job, id)
-		touched.Deleted = append(touched.Deleted, id)
 	} else {
 		alloc = v.Allocs[id].Value
 		setNested(v.allocsByJob, alloc.Job, id, true)

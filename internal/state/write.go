@@ -18,6 +18,7 @@ const (
 	allocKind    = "alloc"
 	statusKind   = "status"
 	nodeKind     = "node"
+	controlKind  = "control"
 )
 
 func parseJobKey(text string) model.JobKey {
@@ -89,6 +90,11 @@ func PutStatus(id string, status *model.Status) Write { return put(statusKind+"/
 
 // PutNode stores a node.
 func PutNode(node *model.Node) Write { return put(nodeKind+"/"+node.ID, node) }
+
+// PutControl stores what operators have asked of a node.
+func PutControl(nodeID string, control model.Control) Write {
+	return put(controlKind+"/"+nodeID, &control)
+}
 
 // Update is a list of steps, each a few writes that happen together. Steps are stored in order,
 // in as few batches as the store's limits allow, so a crash can leave just the first ones done.

@@ -24,6 +24,9 @@ type builder struct {
 }
 
 func enterSandbox(sandbox keeper.Sandbox) error {
+	if sandbox.JoinPID != 0 {
+		return join(sandbox.JoinPID, "ipc", "cgroup", "mnt")
+	}
 	if err := enterNamespaces(sandbox); err != nil {
 		return err
 	}
@@ -53,22 +56,35 @@ func enterSandbox(sandbox keeper.Sandbox) error {
 // enterNamespaces joins the pause process's mount namespace, if there is one, so that the pivot
 // takes it along and /proc/1 shows nothing of the host.
 func enterNamespaces(sandbox keeper.Sandbox) error {
-	flags := unix.CLONE_FS | unix.CLONE_NEWCGROUP
+	flags := unix.CLONE_NEWCGROUP
 	if !sandbox.HostIPC {
 		flags |= unix.CLONE_NEWIPC
 	}
 	if sandbox.PausePID == 0 {
-		return os.NewSyscallError("unshare", unix.Unshare(flags|unix.CLONE_NEWNS))
+		flags |= unix.CLONE_NEWNS
 	}
-	if err := unix.Unshare(flags); err != nil {
+	if err := unix.Unshare(flags); err != nil || sandbox.PausePID == 0 {
 		return os.NewSyscallError("unshare", err)
 	}
-	namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/mnt", sandbox.PausePID))
-	if err != nil {
-		return err
+	return join(sandbox.PausePID, "mnt")
+}
+
+// join enters a process's namespaces. "mnt" must come last, since it changes what /proc is.
+func join(pid int, kinds ...string) error {
+	// A thread that shares its root with others cannot change its mount namespace.
+	if err := unix.Unshare(unix.CLONE_FS); err != nil {
+		return os.NewSyscallError("unshare", err)
 	}
-	defer namespace.Close()
-	return os.NewSyscallError("setns", unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNS))
+	for _, kind := range kinds {
+		namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/%s", pid, kind))
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(os.NewSyscallError("setns", unix.Setns(int(namespace.Fd()), 0)), namespace.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (b *builder) do(what string, step func() error) {

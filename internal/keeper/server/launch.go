@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"path"
-	"runtime"
 	"strings"
 	"syscall"
 	"time"
@@ -16,12 +15,8 @@ import (
 
 	"holdfast/internal/cgroupfs"
 	"holdfast/internal/keeper"
-	"holdfast/internal/keeper/gate"
 	"holdfast/internal/proc"
 )
-
-// Gates are this very program, even after its file has been replaced.
-const selfExecutable = "/proc/self/exe"
 
 var errDismissed = errors.New("this connection is not in control")
 
@@ -65,55 +60,38 @@ func (s *server) prepare(agent *session, request keeper.Prepare) (*keeper.Run, e
 	return r.snapshot(), nil
 }
 
-// fork starts the run's pause process and gate. The lock keeps the reaper off them until they are known.
+// fork starts the run's pause process and gate.
 func (s *server) fork(r *run, request keeper.Prepare) error {
-	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
-	if err != nil {
-		return err
-	}
-	defer null.Close()
-	files := []uintptr{null.Fd(), null.Fd(), null.Fd(), gate.ControlFD: 0}
+	outputs := [2]uintptr{discarded, discarded}
 	for i, stream := range r.streams {
 		writeEnd, err := stream.create(request.UID)
 		if err != nil {
 			return err
 		}
 		defer unix.Close(writeEnd)
-		files[1+i] = uintptr(writeEnd)
+		outputs[i] = uintptr(writeEnd)
 	}
-	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return os.NewSyscallError("socketpair", err)
+	if request.Pause != "" {
+		pid, err := forkPause(request.Pause)
+		if err == nil {
+			r.Pause, err = s.own(r, pid)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	defer unix.Close(ends[1])
-	files[gate.ControlFD] = uintptr(ends[1])
-	_ = unix.SetNonblock(ends[0], true) // failing that, waiting for the gate takes a thread
-	r.gate = os.NewFile(uintptr(ends[0]), "gate")
-
-	start := func() (err error) {
-		r.Main, err = s.spawn(r, selfExecutable, []string{"holdfast-keeper", gate.Argument}, files, &syscall.SysProcAttr{Setsid: true, PidFD: &r.pidfd})
-		r.Signalled = r.Main
-		return err
-	}
-	if request.Pause == "" {
-		return start()
-	}
-	// A task that is PID 1 ignores its signal, and under an init "killed" looks like exit 128+n.
-	// So the task is our child, in the namespace of a process that only waits.
-	r.Pause, err = s.spawn(r, request.Pause, []string{"holdfast-pause"}, []uintptr{null.Fd(), null.Fd(), null.Fd()},
-		&syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWPID | unix.CLONE_NEWNS})
+	pid, control, err := forkGate(outputs, r.Pause.PID, &syscall.SysProcAttr{Setsid: true, PidFD: &r.pidfd})
 	if err != nil {
 		return err
 	}
-	return inPIDNamespace(r.Pause.PID, start)
+	r.gate = control
+	r.Main, err = s.own(r, pid)
+	r.Signalled = r.Main
+	return err
 }
 
-func (s *server) spawn(r *run, program string, args []string, files []uintptr, attributes *syscall.SysProcAttr) (proc.Identity, error) {
-	// One processor keeps the gate's runtime from starting threads that it has no use for.
-	pid, err := syscall.ForkExec(program, args, &syscall.ProcAttr{Dir: "/", Env: []string{"GOMAXPROCS=1"}, Files: files, Sys: attributes})
-	if err != nil {
-		return proc.Identity{}, fmt.Errorf("cannot start %s: %w", program, err)
-	}
+// own notes a new child as the run's.
+func (s *server) own(r *run, pid int) (proc.Identity, error) {
 	identity, err := proc.Identify(pid)
 	if err != nil {
 		_ = unix.Kill(pid, unix.SIGKILL) // an unreaped child, so the PID is still its own
@@ -121,35 +99,6 @@ func (s *server) spawn(r *run, program string, args []string, files []uintptr, a
 	}
 	s.children[pid] = r
 	return identity, nil
-}
-
-// inPIDNamespace runs fork on a thread whose children are born in pid's PID namespace.
-func inPIDNamespace(pid int, fork func() error) error {
-	result := make(chan error)
-	go func() {
-		runtime.LockOSThread()
-		own, err := os.Open("/proc/self/ns/pid")
-		if err != nil {
-			result <- err
-			return
-		}
-		defer own.Close()
-		target, err := os.Open(fmt.Sprintf("/proc/%d/ns/pid", pid))
-		if err != nil {
-			result <- err
-			return
-		}
-		defer target.Close()
-		if err = os.NewSyscallError("setns", unix.Setns(int(target.Fd()), unix.CLONE_NEWPID)); err == nil {
-			err = fork()
-		}
-		// A thread that cannot go back stays locked, and so ends with this goroutine.
-		if unix.Setns(int(own.Fd()), unix.CLONE_NEWPID) == nil {
-			runtime.UnlockOSThread()
-		}
-		result <- err
-	}()
-	return <-result
 }
 
 // closeGate makes an unreleased gate exit.

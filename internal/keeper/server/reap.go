@@ -59,14 +59,18 @@ func (s *server) reap() {
 			break
 		}
 		pid := int(info.pid)
+		exit := keeper.Exit{Code: int(info.status)}
+		if info.code != childExited {
+			exit = keeper.Exit{Signal: unix.Signal(info.status)}
+		}
 		if r := s.children[pid]; r != nil && r.Main.PID == pid {
-			exit := keeper.Exit{Code: int(info.status)}
-			if info.code != childExited {
-				exit = keeper.Exit{Signal: unix.Signal(info.status)}
-			}
 			s.recordExit(r, exit)
+		} else if v := s.visitors[pid]; v != nil {
+			v.kill() // what it has left running
+			v.ended <- exit
 		}
 		delete(s.children, pid)
+		delete(s.visitors, pid)
 		_, _ = unix.Wait4(pid, nil, unix.WNOHANG, nil) // on failure the next round finds it again
 	}
 	s.advanceStops()

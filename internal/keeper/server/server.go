@@ -34,6 +34,7 @@ type server struct {
 	mu       sync.Mutex
 	runs     map[string]*run
 	children map[int]*run // by PID, for main and pause processes
+	visitors map[int]*visitor
 	stopping map[string]*run
 	timer    *time.Timer
 	agent    *session
@@ -69,7 +70,7 @@ func Serve(ctx context.Context, dir string) error {
 
 	s := &server{
 		dir: dir, stored: newDescriptorStore(), exits: mailbox.New[*run](),
-		runs: map[string]*run{}, children: map[int]*run{}, stopping: map[string]*run{},
+		runs: map[string]*run{}, children: map[int]*run{}, visitors: map[int]*visitor{}, stopping: map[string]*run{},
 	}
 	if s.executable, err = proc.IdentifyFile(selfExecutable); err != nil {
 		return err

@@ -128,6 +128,14 @@ func (s *server) handle(agent *session, request keeper.Request) {
 		agent.reply(request.ID, nil, nil)
 	case request.Signal != nil:
 		agent.reply(request.ID, nil, s.signalRun(*request.Signal))
+	case request.Exec != nil:
+		go func() {
+			if result, err := s.exec(*request.Exec); err != nil {
+				agent.reply(request.ID, nil, err)
+			} else {
+				agent.send(keeper.Message{ID: request.ID, Exec: result})
+			}
+		}()
 	case request.Flush != "":
 		later(func() (*keeper.Run, error) { return s.flush(request.Flush) })
 	case request.Forget != "":
@@ -164,5 +172,8 @@ func (s *server) dismissAgent() {
 	}
 	for _, r := range s.runs {
 		r.closeGate()
+	}
+	for _, v := range s.visitors {
+		v.kill() // nobody is left to hear the result
 	}
 }

@@ -1,0 +1,67 @@
+package httpapi
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"slices"
+	"time"
+
+	"holdfast/internal/model"
+	"holdfast/internal/orders"
+	"holdfast/internal/scheduler"
+	"holdfast/internal/state"
+)
+
+// How long an answer waits for what follows from its order, which is stored by then.
+const followUpPatience = 30 * time.Second
+
+type decision func(*state.View, orders.Origin) (state.Update, error)
+
+// change stores what a user asks for, and says so in the journal.
+func (a *API) change(r *http.Request, log *slog.Logger, what string, decide decision) (uint64, error) {
+	from, changed := origin(r), false
+	// A client that hangs up must not leave the outcome of its order open.
+	index, err := a.State.Change(context.WithoutCancel(r.Context()), func(view *state.View) (state.Update, error) {
+		update, err := decide(view, from)
+		changed = len(update.Steps) > 0
+		return update, err
+	})
+	if err == nil && changed {
+		log.Info(fmt.Sprintf("%s ordered by %s", what, from.By))
+	}
+	return index, err
+}
+
+// order is change for a job.
+func (a *API) order(r *http.Request, key model.JobKey, verb string, decide decision) (uint64, error) {
+	return a.change(r, a.Log.With("namespace", key.Namespace, "job", key.ID), fmt.Sprintf("job %q: %s", key.ID, verb), decide)
+}
+
+// until waits a while for the store to show something.
+func (a *API) until(r *http.Request, shown func(*state.View) bool) {
+	ctx, cancel := context.WithTimeout(r.Context(), followUpPatience)
+	defer cancel()
+	defer context.AfterFunc(a.Closing, cancel)()
+	for {
+		var done bool
+		var revision uint64
+		a.State.Read(func(view *state.View) { done, revision = shown(view), view.Revision })
+		if done || a.State.Await(ctx, revision+1) != nil {
+			return
+		}
+	}
+}
+
+func (a *API) collectGarbage(w http.ResponseWriter, r *http.Request) error {
+	garbage, err := scheduler.CollectOnce(r.Context(), a.State, scheduler.Retention{Nothing: true})
+	if err != nil {
+		return err
+	}
+	a.Log.Info(fmt.Sprintf("garbage collection ordered by %s: removing %d ended allocations with their logs", origin(r).By, len(garbage.Allocs)))
+	a.until(r, func(view *state.View) bool {
+		return !slices.ContainsFunc(garbage.Allocs, func(id string) bool { return view.Allocs[id].Value != nil })
+	})
+	return reply(w, a.State.Revision(), struct{}{})
+}

@@ -1,0 +1,83 @@
+package node
+
+import (
+	"time"
+
+	"holdfast/internal/lifecycle"
+	"holdfast/internal/model"
+)
+
+// A drain with no deadline.
+const forever = 100 * 365 * 24 * time.Hour
+
+// evacuation is a wish to run nothing: an operator's drain, or the agent's departure.
+type evacuation struct {
+	hold           lifecycle.Hold
+	keepSystemJobs bool
+	// systemTurn is set once all but the system jobs are gone. Others may need those to the end.
+	systemTurn bool
+}
+
+// Control takes in what operators have asked of the node.
+func (n *Node) Control(control model.Control) {
+	n.post(func() {
+		drain := control.Drain
+		if drain != nil && !drain.InForce {
+			drain = nil
+		}
+		if drain == n.drainOrder {
+			return
+		}
+		n.drainOrder, n.drain = drain, nil
+		if drain != nil {
+			n.drain = &evacuation{keepSystemJobs: drain.IgnoreSystemJobs, hold: lifecycle.Hold{Reason: drain.Reason, Since: drain.Since, BatchGrace: drain.Deadline}}
+			if drain.Deadline == 0 {
+				n.drain.hold.BatchGrace = forever
+			}
+		}
+		n.touchAll()
+	})
+}
+
+func (e *evacuation) spares(a *allocation) bool {
+	return a.Spec.IsSystem() && (e.keepSystemJobs || !e.systemTurn)
+}
+
+func (n *Node) holdFor(a *allocation) *lifecycle.Hold {
+	// An agent that is leaving starts nothing, not even what it would spare.
+	if v := n.vacating; v != nil && (!v.spares(a) || !a.Group.Live()) {
+		return &v.hold
+	}
+	switch d := n.drain; {
+	case d == nil || a.Spec.IsSystem() && d.keepSystemJobs:
+	case a.Group.Parked != "", !d.spares(a) && !n.drainOrder.Cancelled:
+		return &d.hold
+	}
+	return nil
+}
+
+// advanceEvacuations reports whether it has given allocations something to do.
+func (n *Node) advanceEvacuations() bool {
+	var advanced bool
+	if n.vacating != nil {
+		advanced = n.advanceEvacuation(&n.vacating.evacuation)
+	}
+	if n.drain != nil {
+		advanced = n.advanceEvacuation(n.drain) || advanced
+	}
+	return advanced
+}
+
+func (n *Node) advanceEvacuation(e *evacuation) bool {
+	if e.systemTurn {
+		return false
+	}
+	for _, a := range n.allocs {
+		if !a.Spec.IsSystem() && !n.vacated(a) {
+			return false
+		}
+	}
+	e.systemTurn = true
+	n.touchAll()
+	return true
+}

@@ -1,0 +1,58 @@
+package scheduler
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"holdfast/internal/mailbox"
+	"holdfast/internal/state"
+)
+
+// While something that has ended is being kept, its age and the disk are looked at this often.
+const garbageInterval = time.Minute
+
+// Collect removes garbage until ctx ends. It works apart from scheduling, so that it delays no start or stop.
+func Collect(ctx context.Context, st *state.State, log *slog.Logger, retention func() Retention) {
+	touched := mailbox.New[struct{}]()
+	st.Observe(func(state.Touched) { touched.Signal() })
+	for {
+		// The wait comes first, so that a burst of ends is collected together, and past its grace.
+		select {
+		case <-time.After(garbageGrace):
+		case <-ctx.Done():
+			return
+		}
+		keep := retention()
+		garbage, err := CollectOnce(ctx, st, keep)
+		switch {
+		case err != nil && ctx.Err() == nil:
+			log.Warn("cannot collect garbage: " + err.Error())
+		case len(garbage.Allocs) > 0 && keep.DiskFull:
+			log.Warn(fmt.Sprintf("removing %d ended allocations with their logs, since the disk is past client.gc_disk_usage_threshold", len(garbage.Allocs)))
+		case len(garbage.Allocs) > 0:
+			log.Info(fmt.Sprintf("removing %d ended allocations with their logs", len(garbage.Allocs)))
+		}
+		var again <-chan time.Time
+		if garbage.Left || err != nil {
+			again = time.After(min(garbageInterval, keep.MaxAge) - garbageGrace)
+		}
+		select {
+		case <-touched.Ready():
+		case <-again:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// CollectOnce orders the removal of what is garbage now.
+func CollectOnce(ctx context.Context, st *state.State, keep Retention) (Garbage, error) {
+	var garbage Garbage
+	_, err := st.Change(ctx, func(view *state.View) (state.Update, error) {
+		garbage = FindGarbage(view, keep, time.Now())
+		return garbage.Update, nil
+	})
+	return garbage, err
+}

@@ -1,0 +1,114 @@
+package scheduler
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"holdfast/internal/lifecycle"
+	"holdfast/internal/model"
+	"holdfast/internal/state"
+)
+
+const (
+	// What has just ended stays this long whatever the limits say, so that whoever waits for it can read its logs.
+	garbageGrace = 10 * time.Second
+	// A full disk is relieved this many allocations at a time, the oldest first.
+	diskRelief = 20
+	// Finished children are small, and outlive their allocations up to this many.
+	maxFinishedChildren = 1000
+)
+
+// Retention says how much of what has ended is kept.
+type Retention struct {
+	MaxAllocs int
+	MaxAge    time.Duration
+	// DiskFull is set if the data folder's disk is past its threshold.
+	DiskFull bool
+	// Nothing is for system gc.
+	Nothing bool
+}
+
+// Garbage is what to remove now.
+type Garbage struct {
+	Update state.Update
+	// Allocs holds the allocations that their nodes are told to remove.
+	Allocs []string
+	// Left is set if something has ended that will be garbage later.
+	Left bool
+}
+
+type ended[T any] struct {
+	record *T
+	id     string
+	at     time.Time
+}
+
+func oldestFirst[T any](all []ended[T]) {
+	slices.SortFunc(all, func(a, b ended[T]) int { return cmp.Or(a.at.Compare(b.at), strings.Compare(a.id, b.id)) })
+}
+
+// FindGarbage picks ended allocations that nothing depends on, and jobs that were stopped or are
+// finished children. Any other finished job stays, since its record is what keeps it from running again.
+func FindGarbage(view *state.View, keep Retention, now time.Time) Garbage {
+	var allocs []ended[model.Alloc]
+	var jobs []ended[model.Job]
+	for key := range view.Jobs {
+		job, progress := view.Job(key), view.SettledProgress(key)
+		if job == nil || progress == nil {
+			continue
+		}
+		allocs = append(allocs, spentAllocs(view, job, progress)...)
+		if progress.Outcome != "" && (job.Stop != nil || job.Parent != "") &&
+			(!view.CurrentSpec(job).IsParent() || !slices.ContainsFunc(view.Children(key), view.Unfinished)) {
+			jobs = append(jobs, ended[model.Job]{job, key.String(), progress.Finished})
+		}
+	}
+	oldestFirst(allocs)
+	oldestFirst(jobs)
+
+	var garbage Garbage
+	expired := func(at time.Time, surplus bool) bool {
+		age := now.Sub(at)
+		gone := keep.Nothing || age >= keep.MaxAge || surplus && age >= garbageGrace
+		garbage.Left = garbage.Left || !gone
+		return gone
+	}
+	for i, alloc := range allocs {
+		if expired(alloc.at, len(allocs)-i > keep.MaxAllocs || keep.DiskFull && i < diskRelief) {
+			collected := *alloc.record
+			collected.Collect = true
+			garbage.Update.Add(state.PutAlloc(&collected).IfUnchanged(view.Allocs[alloc.id].Modified))
+			garbage.Allocs = append(garbage.Allocs, alloc.id)
+		}
+	}
+	for i, job := range jobs {
+		if expired(job.at, job.record.Parent != "" && len(jobs)-i > max(maxFinishedChildren, keep.MaxAllocs)) {
+			purged := *job.record
+			purged.Purged = true
+			purged.Stop = cmp.Or(purged.Stop, &lifecycle.Order{Outcome: lifecycle.Stopped, Reason: "collected as garbage"})
+			garbage.Update.Add(state.PutJob(purged.Key, &purged).IfUnchanged(view.Jobs[purged.Key].Modified))
+		}
+	}
+	return garbage
+}
+
+// spentAllocs leaves out the holders of an unfinished job's places, whose ends decide what runs next.
+func spentAllocs(view *state.View, job *model.Job, progress *model.Progress) []ended[model.Alloc] {
+	type groupPlace struct{ group, place string }
+	held := map[groupPlace]bool{}
+	spec := view.CurrentSpec(job)
+	var spent []ended[model.Alloc]
+	for _, alloc := range slices.Backward(view.AllocsOf(job.Key)) {
+		needed := alloc.Stop == nil
+		group, at := spec.Job.LookupTaskGroup(alloc.Group), groupPlace{alloc.Group, alloc.Place()}
+		if job.InRound(alloc) && !alloc.Canary && group != nil && alloc.Index < *group.Count && !held[at] {
+			needed, held[at] = true, true
+		}
+		if end := view.Statuses[alloc.ID].Value.End(); end != nil && !alloc.Collect && (!needed || progress.Outcome != "") {
+			spent = append(spent, ended[model.Alloc]{alloc, alloc.ID, end.At})
+		}
+	}
+	return spent
+}

@@ -1,0 +1,132 @@
+package scheduler
+
+import (
+	"fmt"
+	"slices"
+
+	"holdfast/internal/lifecycle"
+	"holdfast/internal/model"
+)
+
+// tend looks after a place that has a holder. It returns the place's result, if that is final.
+func (g *groupPlan) tend(p place) lifecycle.Outcome {
+	holder, version, tally := p.holder, g.job.Current(), g.tally(g.name)
+	end, current := g.end(holder), g.upToDate(holder.Spec, g.name)
+	if g.frozen && !current {
+		version, current = model.Version{Number: holder.JobVersion, Spec: holder.Spec}, true
+	}
+	switch {
+	case g.live(holder) && current && (g.frozen || g.suits(holder)):
+		g.updateInPlace(holder, version)
+	case g.live(holder):
+		tally.DestructiveUpdate++
+		// What is unhealthy serves nobody, so it need not wait its turn.
+		if g.turns > 0 || g.health(holder) == lifecycle.Unhealthy {
+			g.replace(p)
+		}
+	case end == nil && g.spec.Batch() && current:
+		// It may yet finish before the stop reaches it, and a success must not run again.
+	case end != nil && current && end.WorkDone && g.spec.Batch():
+		tally.Ignore++
+		return end.Outcome
+	case end != nil && end.Outcome.Charged() && holder.Spec == version.Spec:
+		tally.Ignore++
+		return g.reschedule(p, version, end)
+	default:
+		tally.Place++
+		var history []model.Reschedule
+		if holder.Spec == version.Spec {
+			history = holder.Reschedules
+		}
+		g.put(p, version, history)
+	}
+	return ""
+}
+
+// suits reports whether the allocation's node still meets the job's constraints, which is
+// asked only when the job has changed: a running task is not moved for a change in its node.
+func (g *groupPlan) suits(alloc *model.Alloc) bool {
+	node := g.view.Nodes[alloc.Node].Value
+	return alloc.Spec == g.spec.ID || node == nil || unsuitable(node, g.spec.Job, g.group) == ""
+}
+
+func (g *groupPlan) updateInPlace(holder *model.Alloc, version model.Version) {
+	deployment := g.deploymentFor(version)
+	if holder.JobVersion == version.Number && (deployment == "" || deployment == holder.Deployment) {
+		g.tally(g.name).Ignore++
+		return
+	}
+	g.tally(g.name).InPlaceUpdate++
+	updated := g.edit(holder)
+	updated.JobVersion, updated.Spec, updated.Deployment = version.Number, version.Spec, deployment
+}
+
+// deploymentFor names the deployment that an allocation of that version joins, or "".
+func (g *groupPlan) deploymentFor(version model.Version) string {
+	if d := g.deployment; d.Active() && d.JobVersion == version.Number && d.Groups[g.name].Total > 0 {
+		return d.ID
+	}
+	return ""
+}
+
+// replace stops a live holder, but only if its successor has a place.
+func (g *groupPlan) replace(p place) {
+	spec := g.view.SpecOf(p.holder)
+	g.cluster.count(p.holder, spec, -1)
+	placed := g.put(p, g.job.Current(), nil)
+	g.cluster.count(p.holder, spec, 1)
+	if placed {
+		g.turns--
+		g.stop(p.holder, g.replacedOrder())
+	}
+}
+
+func (j *jobPlan) replacedOrder() lifecycle.Order {
+	return lifecycle.Order{Outcome: lifecycle.Stopped, Reason: fmt.Sprintf("replaced by version %d of the job", j.job.Current().Number)}
+}
+
+func (g *groupPlan) reschedule(p place, version model.Version, end *lifecycle.End) lifecycle.Outcome {
+	policy := g.view.Specs[g.job.Key][version.Spec].Job.LookupTaskGroup(g.name).ReschedulePolicy
+	budget := RescheduleBudget(policy, p.holder, end, g.now)
+	switch {
+	case budget.At.IsZero():
+		return lifecycle.Failed
+	case g.now.Before(budget.At):
+		g.wakeAt(budget.At)
+	case g.put(p, version, budget.charged(p.holder, g.now)):
+		g.stop(p.holder, lifecycle.Order{Outcome: lifecycle.Stopped, Reason: "rescheduled because it failed"})
+		g.note("%s: rescheduled because it failed", p.holder.Name())
+	}
+	return ""
+}
+
+// put places a new allocation, or notes why it cannot.
+func (g *groupPlan) put(p place, version model.Version, history []model.Reschedule) bool {
+	alloc := &model.Alloc{
+		Job: g.job.Key, Incarnation: g.job.Incarnation, Round: g.job.Round, JobVersion: version.Number, Spec: version.Spec,
+		Group: g.name, Index: p.index, PerNode: g.spec.PerNode(), Created: g.now,
+		Deployment: g.deploymentFor(version), Canary: p.canary, Reschedules: slices.Clone(history),
+	}
+	if p.holder != nil {
+		alloc.Previous = p.holder.ID
+	}
+	candidates := g.cluster.all()
+	if p.host != nil {
+		candidates = []*host{p.host}
+	}
+	if g.refusal == "" || p.host != nil || p.holder != nil {
+		g.refusal = g.cluster.place(alloc, g.view.Specs[g.job.Key][version.Spec], candidates)
+	}
+	if g.refusal != "" {
+		if g.progress.Pending == nil {
+			g.progress.Pending = map[string]model.Unplaced{}
+		}
+		g.progress.Pending[g.name] = model.Unplaced{Count: g.progress.Pending[g.name].Count + 1, Reason: g.refusal}
+		g.WaitsForRoom = true
+		return false
+	}
+	g.serial++
+	alloc.ID, alloc.Serial = g.newID(), g.serial
+	g.placed = append(g.placed, alloc)
+	return true
+}

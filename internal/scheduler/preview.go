@@ -1,0 +1,31 @@
+package scheduler
+
+import (
+	"github.com/hashicorp/nomad/api"
+
+	"holdfast/internal/model"
+)
+
+// Preview is all that a job's current version will lead to, as if nothing had to wait its turn.
+type Preview struct {
+	Updates map[string]*api.DesiredUpdates
+	Pending map[string]model.Unplaced
+}
+
+// Preview plans a job for show.
+func (p *Planner) Preview(key model.JobKey) Preview {
+	j := p.begin(key)
+	j.preview = true
+	for _, group := range j.spec.Job.TaskGroups {
+		j.tally(*group.Name).Canary = uint64(j.canariesFor(group))
+	}
+	j.reconcile()
+	return Preview{Updates: j.updates, Pending: j.progress.Pending}
+}
+
+func (j *jobPlan) tally(group string) *api.DesiredUpdates {
+	if j.updates[group] == nil {
+		j.updates[group] = &api.DesiredUpdates{}
+	}
+	return j.updates[group]
+}

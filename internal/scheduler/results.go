@@ -1,0 +1,83 @@
+package scheduler
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"holdfast/internal/lifecycle"
+	"holdfast/internal/model"
+)
+
+// rememberedResults gives the ends of places whose allocations may have been collected.
+// A success holds for as long as the tasks are the same, and a failure until anything is changed.
+func (g *groupPlan) rememberedResults() map[string]lifecycle.Outcome {
+	results, ok := g.progress.Results[g.name]
+	if !ok {
+		return nil
+	} else if !g.upToDate(results.Spec, g.name) {
+		g.progress.Results = maps.Clone(g.progress.Results)
+		delete(g.progress.Results, g.name)
+		return nil
+	}
+	outcomes := map[string]lifecycle.Outcome{}
+	for _, key := range results.Succeeded {
+		outcomes[key] = lifecycle.Succeeded
+	}
+	if results.Spec == g.spec.ID {
+		for _, key := range results.Failed {
+			outcomes[key] = lifecycle.Failed
+		}
+	}
+	return outcomes
+}
+
+// record notes a place's final result or, given none, that it has work ahead.
+func (g *groupPlan) record(p place, outcome lifecycle.Outcome) {
+	if outcome == "" {
+		g.busy = true
+		return
+	}
+	results := g.results[g.name]
+	results.Spec = g.spec.ID
+	if outcome == lifecycle.Succeeded {
+		results.Succeeded = append(results.Succeeded, p.key)
+	} else {
+		results.Failed = append(results.Failed, p.key)
+		if p.holder != nil && g.exitCode == 0 {
+			g.exitCode = g.end(p.holder).ExitCode
+		}
+	}
+	g.results[g.name] = results
+}
+
+// conclude gives the job its outcome once every process is gone and nothing is owed.
+func (j *jobPlan) conclude() {
+	running := slices.ContainsFunc(j.allocs, func(alloc *model.Alloc) bool { return j.end(alloc) == nil })
+	failed := slices.ContainsFunc(slices.Collect(maps.Values(j.results)), func(r model.Results) bool { return len(r.Failed) > 0 })
+	var outcome lifecycle.Outcome
+	switch {
+	case running || j.busy:
+	case j.job.Stop != nil:
+		outcome = lifecycle.Stopped
+	case j.spec.IsParent():
+	case failed:
+		outcome, j.progress.Results = lifecycle.Failed, j.results
+	case j.spec.Batch():
+		outcome, j.progress.Results = lifecycle.Succeeded, j.results
+	}
+	if len(j.progress.Results) == 0 {
+		j.progress.Results = nil // as it reads back
+	}
+	if outcome == j.progress.Outcome {
+		return
+	}
+	j.progress.Outcome, j.progress.Finished, j.progress.ExitCode = outcome, time.Time{}, 0
+	if outcome != "" {
+		j.progress.Finished = j.now
+		j.note("%s", outcome)
+	}
+	if outcome == lifecycle.Failed {
+		j.progress.ExitCode = max(j.exitCode, 1)
+	}
+}

@@ -1,0 +1,106 @@
+package state
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"holdfast/internal/model"
+)
+
+// Job returns a job that has not been purged, or nil.
+func (v *View) Job(key model.JobKey) *model.Job {
+	if job := v.Jobs[key].Value; job != nil && !job.Purged {
+		return job
+	}
+	return nil
+}
+
+// CurrentSpec returns the spec of a job's current version.
+func (v *View) CurrentSpec(job *model.Job) *model.Spec { return v.Specs[job.Key][job.Current().Spec] }
+
+// SpecOf returns the spec that an allocation runs.
+func (v *View) SpecOf(alloc *model.Alloc) *model.Spec { return v.Specs[alloc.Job][alloc.Spec] }
+
+// SettledProgress returns a job's progress if the scheduler has seen the job as it is now, or nil.
+func (v *View) SettledProgress(key model.JobKey) *model.Progress {
+	if progress := v.Progress[key].Value; progress != nil && progress.JobRevision == v.Jobs[key].Modified {
+		return progress
+	}
+	return nil
+}
+
+// AllocsOf returns a job's allocations of every incarnation, oldest first.
+func (v *View) AllocsOf(key model.JobKey) []*model.Alloc {
+	allocs := make([]*model.Alloc, 0, len(v.allocsByJob[key]))
+	for id := range v.allocsByJob[key] {
+		allocs = append(allocs, v.Allocs[id].Value)
+	}
+	slices.SortFunc(allocs, func(a, b *model.Alloc) int {
+		return cmp.Or(cmp.Compare(a.Serial, b.Serial), strings.Compare(a.ID, b.ID))
+	})
+	return allocs
+}
+
+// Children returns the jobs that a periodic or parameterized job has made.
+func (v *View) Children(parent model.JobKey) []*model.Job {
+	var children []*model.Job
+	for key, row := range v.Jobs {
+		if row.Value.Parent == parent.ID && key.Namespace == parent.Namespace && !row.Value.Purged {
+			children = append(children, row.Value)
+		}
+	}
+	return children
+}
+
+// Unfinished reports whether anything of the job runs or may yet run.
+func (v *View) Unfinished(job *model.Job) bool {
+	progress := v.SettledProgress(job.Key)
+	return progress == nil || progress.Outcome == ""
+}
+
+// Deployments returns a job's deployments, oldest first.
+func (v *View) Deployments(job *model.Job) []model.Deployment {
+	if progress := v.Progress[job.Key].Value; progress != nil && progress.Incarnation == job.Incarnation {
+		return progress.Deployments
+	}
+	return nil
+}
+
+// Deployment finds a deployment with its job, or returns nil.
+func (v *View) Deployment(id string) (*model.Job, *model.Deployment) {
+	for key := range v.Progress {
+		if job := v.Job(key); job != nil {
+			all := v.Deployments(job)
+			if i := slices.IndexFunc(all, func(d model.Deployment) bool { return d.ID == id }); i >= 0 {
+				return job, &all[i]
+			}
+		}
+	}
+	return nil, nil
+}
+
+// Control returns what operators have asked of a node.
+func (v *View) Control(nodeID string) model.Control {
+	if control := v.Controls[nodeID].Value; control != nil {
+		return *control
+	}
+	return model.Control{}
+}
+
+// Draining reports whether a drain of the node still has work to interrupt.
+func (v *View) Draining(nodeID string) bool {
+	drain := v.Control(nodeID).Drain
+	if drain == nil || !drain.InForce || drain.Cancelled {
+		return false
+	}
+	for id, row := range v.Allocs {
+		if row.Value.Node != nodeID || drain.IgnoreSystemJobs && v.SpecOf(row.Value).IsSystem() {
+			continue
+		}
+		if status := v.Statuses[id].Value; status == nil || status.End() == nil && status.Group.Parked == "" {
+			return true
+		}
+	}
+	return false
+}
