@@ -94,3 +94,19 @@ func (n *node) taskProcesses() []string {
 	n.t.Helper()
 	return strings.Fields(n.sh(`cat /sys/fs/cgroup/holdfast.slice/*.scope/cgroup.procs 2>/dev/null || true`))
 }
+
+func (n *node) expectWithin(what string, at, earliest, latest time.Time) {
+	n.t.Helper()
+	if at.Before(earliest) {
+		n.t.Errorf("%s came %s too early", what, earliest.Sub(at))
+	} else if at.After(latest) {
+		n.t.Errorf("%s came %s too late", what, at.Sub(latest))
+	}
+}
+
+// awaitDeath returns the time at which the process was first seen to be gone.
+func (n *node) awaitDeath(pid int) time.Time {
+	n.t.Helper()
+	n.eventually(fmt.Sprintf("the end of PID %d", pid), func() bool { return !n.alive(pid) })
+	return time.Now()
+}

@@ -35,9 +35,11 @@ func newNode(t *testing.T) *node {
 }
 
 // newVM is newNode for what a container lacks: limits, the OOM killer and real power cuts.
+// It is slow, and so starts out of turn.
 func newVM(t *testing.T) *node {
 	t.Helper()
-	n := newBareNode(t, testbed.Options{VM: true})
+	t.Parallel()
+	n := startNode(t, testbed.Options{VM: true})
 	n.install()
 	return n
 }
@@ -46,6 +48,22 @@ func newVM(t *testing.T) *node {
 func newBareNode(t *testing.T, options testbed.Options) *node {
 	t.Helper()
 	t.Parallel()
+	turns <- struct{}{}
+	t.Cleanup(func() { <-turns })
+	return startNode(t, options)
+}
+
+// newNodeOutOfTurn is newNode for a test that mostly waits for a long timeout, and so should start first.
+func newNodeOutOfTurn(t *testing.T) *node {
+	t.Helper()
+	t.Parallel()
+	n := startNode(t, testbed.Options{})
+	n.install()
+	return n
+}
+
+func startNode(t *testing.T, options testbed.Options) *node {
+	t.Helper()
 	if options.Suite == "" {
 		options.Suite = os.Getenv("HOLDFAST_SUITE")
 	}

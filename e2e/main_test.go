@@ -2,6 +2,7 @@
 //
 // HOLDFAST_SUITE chooses bullseye, bookworm (the default) or trixie.
 // HOLDFAST_DEB names a package to test, in place of one built from the source.
+// -parallel is how many tests have their turn at once; a test's time includes its wait for one.
 package e2e
 
 import (
@@ -9,6 +10,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,8 +19,12 @@ import (
 	"testing"
 )
 
-// packageFile is the DEB under test.
-var packageFile = os.Getenv("HOLDFAST_DEB")
+var (
+	// packageFile is the DEB under test.
+	packageFile = os.Getenv("HOLDFAST_DEB")
+	// turns has an element for each test that has its turn.
+	turns chan struct{}
+)
 
 func TestMain(m *testing.M) {
 	if err := runTests(m); err != nil {
@@ -28,11 +34,9 @@ func TestMain(m *testing.M) {
 }
 
 func runTests(m *testing.M) error {
-	// Tests mostly wait. Parse lets -parallel outrank this.
-	if err := flag.Set("test.parallel", strconv.Itoa(3*runtime.GOMAXPROCS(0))); err != nil {
+	if err := parseFlags(); err != nil {
 		return err
 	}
-	flag.Parse()
 	if packageFile != "" {
 		m.Run()
 		return nil
@@ -45,6 +49,18 @@ func runTests(m *testing.M) error {
 		m.Run()
 	}
 	return errors.Join(err, os.RemoveAll(dir))
+}
+
+// parseFlags makes -parallel the number of turns, and lifts Go's own limit,
+// under which a long test could be the last to start.
+func parseFlags() error {
+	parallel := flag.Lookup("test.parallel").Value.(flag.Getter)
+	if err := parallel.Set(strconv.Itoa(3 * runtime.GOMAXPROCS(0))); err != nil { // tests mostly wait
+		return err
+	}
+	flag.Parse()
+	turns = make(chan struct{}, max(parallel.Get().(int), 1))
+	return parallel.Set(strconv.Itoa(math.MaxInt32))
 }
 
 // buildPackage builds in a copy of the source, so that no other build can change what is tested.
