@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"time"
 
 	urfave "github.com/urfave/cli/v2"
 
@@ -62,5 +63,10 @@ func runAgent(c *urfave.Context) error {
 		}
 		return agent.RunDev(options)
 	}
-	return agent.Run(options)
+	err := agent.Run(options)
+	if err != nil && !errors.As(err, new(agent.Refusal)) && os.Getenv("NOTIFY_SOCKET") != "" {
+		// The unit restarts at once. Waiting here, and not there, lets ExecStopPost see a stop that comes meanwhile.
+		time.Sleep(time.Second)
+	}
+	return err
 }

@@ -14,6 +14,9 @@ import (
 	"holdfast/internal/logfile"
 )
 
+// A folder has this mode until its owner and mode are set, so that a crash between the two steps shows.
+const unfinished = 0o500
+
 // Dir is one allocation's folders.
 type Dir struct {
 	// Root is alloc/<id> in the data folder.
@@ -86,15 +89,14 @@ func (d Dir) Prepare(task TaskSetup) error {
 		{d.SecretsRoot, gate, false},
 		{d.Secrets(task.Name), own, true},
 	} {
-		// What exists is left as it is: a task may have put a link there.
-		err := os.Mkdir(folder.path, 0o700)
-		if errors.Is(err, fs.ErrExist) {
+		if err := os.Mkdir(folder.path, unfinished); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+		// What a task has changed, or has put a link in place of, is left as it is.
+		if info, err := os.Lstat(folder.path); err != nil || !info.IsDir() || info.Mode().Perm() != unfinished {
 			continue
 		}
-		if err == nil {
-			err = finish(folder.path, folder.mode, folder.owned, task)
-		}
-		if err != nil {
+		if err := finish(folder.path, folder.mode, folder.owned, task); err != nil {
 			return err
 		}
 	}

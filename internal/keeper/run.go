@@ -26,6 +26,8 @@ type Spec struct {
 	Alloc, Task string
 	Number      int
 	Scope       string
+	// Place is the same for every run that must not overlap this one, whatever its allocation.
+	Place string
 
 	// Stdout and Stderr are where output goes. With an empty Dir it is discarded.
 	Stdout, Stderr logfile.Series

@@ -31,7 +31,8 @@ func (n *Node) defineChecks(a *allocation) {
 	for _, check := range health.Checks(n.taskEnv(a, "")) {
 		watched := &watchedCheck{score: health.Score{Status: health.Pending}, cancel: func() {}}
 		if i := slices.IndexFunc(last, func(w *watchedCheck) bool { return w.ID == check.ID }); i >= 0 {
-			watched, last = last[i], slices.Delete(last, i, i+1)
+			watched = last[i]
+			last = slices.Delete(last, i, i+1)
 		}
 		watched.Check = check
 		a.checks = append(a.checks, watched)

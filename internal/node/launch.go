@@ -78,6 +78,9 @@ func (n *Node) launched(l *launch, live *liveRun, seen keeper.Run, err error) {
 	case err == nil && l.link == n.link:
 		n.observe(l.link, seen)
 	case err == nil, errors.Is(err, errUnsure):
+		// What that link knew of the run is out of date. Only the next can tell.
+		l.link.client.Close()
+		n.unlinked(l.link)
 		n.reattach()
 	case errors.As(err, &fault):
 		n.decideFor(a, run, func(m *lifecycle.Machine, task *lifecycle.Task) { m.SetupFailed(task, fault.Error()) })

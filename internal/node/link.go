@@ -62,7 +62,7 @@ func (n *Node) keepLinked() {
 		n.post(func() { n.linked(link, welcome) })
 		select {
 		case <-link.client.Done():
-			n.post(func() { n.link, n.stops = nil, nil })
+			n.post(func() { n.unlinked(link) })
 		case <-n.ctx.Done():
 			link.client.Close()
 		}
@@ -121,5 +121,11 @@ func (n *Node) linked(link *keeperLink, welcome keeper.Welcome) {
 	default:
 		n.settle()
 		close(n.reattached)
+	}
+}
+
+func (n *Node) unlinked(link *keeperLink) {
+	if n.link == link {
+		n.link, n.stops = nil, nil
 	}
 }

@@ -15,6 +15,10 @@ func runID(alloc *model.Alloc, task, number int) string {
 	return fmt.Sprintf("%s-%d-%d", alloc.ID, task, number)
 }
 
+func place(alloc *model.Alloc) string {
+	return fmt.Sprintf("%s/%q/%d", alloc.Job, alloc.Group, alloc.Index)
+}
+
 // scopeName gives a name such as holdfast-web-3f2a9c1e-server-1.scope.
 func scopeName(instance paths.Instance, alloc *model.Alloc, task string, number int) string {
 	taskPart := unitSafe(task)

@@ -32,6 +32,12 @@ func (n *Node) obstacle(a *allocation) string {
 			return fmt.Sprintf("waiting for the processes of allocation %s to end", other.Alloc.ShortID())
 		}
 	}
+	for scope, s := range n.strays {
+		if s.place == place(a.Alloc) && s.alive() {
+			a.wakeAt(time.Now().Add(retryDelay))
+			return fmt.Sprintf("waiting for an earlier copy whose record is lost; end it with: systemctl stop %s", scope)
+		}
+	}
 	return a.foreignListener()
 }
 

@@ -15,9 +15,9 @@ import (
 // stray is a live scope of this instance that no record accounts for.
 type stray struct {
 	reason string
-	// run is empty if not even the keeper knows it.
-	run    string
-	cgroup cgroup.Group
+	// run and place are empty if not even the keeper knows it.
+	run, place string
+	cgroup     cgroup.Group
 }
 
 // strays are by scope name.
@@ -81,7 +81,8 @@ func (n *Node) reattach() {
 		case action.Verb == reattach.CleanUp:
 			n.forget(action.Run)
 		case action.Run != "":
-			n.strays[action.Scope] = stray{reason: action.Reason, run: action.Run, cgroup: cgroup.Group(n.link.kept[action.Run].Cgroup)}
+			seen := n.link.kept[action.Run]
+			n.strays[action.Scope] = stray{reason: action.Reason, run: seen.ID, place: seen.Place, cgroup: cgroup.Group(seen.Cgroup)}
 		default:
 			n.strays[action.Scope] = stray{reason: action.Reason, cgroup: last[action.Scope].cgroup}
 			go n.locateStray(action.Scope)

@@ -21,7 +21,7 @@ const (
 func (n *Node) keeperSpec(a *allocation, task *lifecycle.Task) keeper.Spec {
 	policy := a.policy.Task(task.Name)
 	spec := keeper.Spec{
-		ID: task.Run.ID, Alloc: a.Alloc.ID, Task: task.Name, Number: task.Runs, Scope: task.Run.Scope,
+		ID: task.Run.ID, Alloc: a.Alloc.ID, Task: task.Name, Number: task.Runs, Scope: task.Run.Scope, Place: place(a.Alloc),
 		ExitFile: n.records.ExitFile(task.Run.ID), KillSignal: policy.KillSignal, KillTimeout: policy.KillTimeout,
 	}
 	if logs := n.taskEnv(a, task.Name).Task.LogConfig; !*logs.Disabled {
