@@ -62,8 +62,10 @@ func (in *invocation) printChecks(checks api.AllocCheckStatuses) {
 		return cmp.Or(cmp.Compare(a.Service, b.Service), cmp.Compare(a.Check, b.Check), cmp.Compare(a.ID, b.ID))
 	}) {
 		output := []rune(strings.TrimSpace(check.Output))
-		if len(output) > mostCheckOutput && !in.verbose() {
-			output = append(output[:mostCheckOutput], '…')
+		if !in.verbose() {
+			if output = []rune(strings.ReplaceAll(string(output), "\n", "; ")); len(output) > mostCheckOutput {
+				output = append(output[:mostCheckOutput], '…')
+			}
 		}
 		var at time.Time
 		if check.Timestamp != 0 {

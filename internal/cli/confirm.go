@@ -45,7 +45,7 @@ func (in *invocation) confirmPrefix(ctx context.Context, verb, text string, foun
 		return fmt.Errorf("cannot %s %q: it is only a prefix of %s %q; give the whole ID, or add -yes", verb, text, found.kind, found.id)
 	}
 	action := fmt.Sprintf("%s %s %q", verb, found.kind, found.id)
-	if err := in.confirm(ctx, strings.ToUpper(action[:1])+action[1:]+"?"); err != nil {
+	if err := in.confirm(ctx, capitalized(action)+"?"); err != nil {
 		return fmt.Errorf("cannot %s: %w", action, err)
 	}
 	return nil

@@ -162,7 +162,7 @@ func (in *invocation) printDeployment(d *api.Deployment) {
 		if canaries != "" && group.Promoted {
 			canaries = qualified(canaries, "promoted")
 		}
-		if isActive(d) {
+		if isActive(d) && !awaitsPromotion(d) && group.HealthyAllocs < group.DesiredTotal {
 			deadline = render.Relative(group.RequireProgressBy, time.Now())
 		}
 		rows = append(rows, []string{

@@ -68,6 +68,9 @@ func qualified(text, note string) string {
 	return fmt.Sprintf("%s (%s)", text, note)
 }
 
+// capitalized is for text that opens with an ASCII letter.
+func capitalized(text string) string { return strings.ToUpper(text[:1]) + text[1:] }
+
 var shellSafe = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 
 // shellWords quotes words so that they can be pasted into a shell.

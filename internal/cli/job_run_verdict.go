@@ -71,7 +71,10 @@ func (v runView) judge() verdict {
 			case runFailed:
 				failures = append(failures, fmt.Sprintf("task %q of %s %s", task.Name, alloc.Name, why))
 			case runStarted:
-				up++
+				// A service's finished hook is fine, but it is not running.
+				if isBatch(v.job) || taskDetail(alloc.Holdfast, task.Name).State != stateDead {
+					up++
+				}
 			case runWaiting:
 				waiting++
 			default:

@@ -205,9 +205,9 @@ func printChildren(in *invocation, children []api.JobListStub, now time.Time) {
 	slices.SortStableFunc(children, func(a, b api.JobListStub) int { return cmp.Compare(b.SubmitTime, a.SubmitTime) })
 	rows := make([][]string, len(children))
 	for i, child := range children {
-		rows[i] = []string{child.ID, jobState(child.Status, child.Stop, ""), render.Moment(unixNano(child.SubmitTime), now), child.StatusDescription}
+		rows[i] = []string{child.ID, jobState(child.Status, child.Stop, child.StatusDescription), render.Moment(unixNano(child.SubmitTime), now)}
 	}
-	in.out.Table([]string{"ID", "Status", "Launched", "Reason"}, rows)
+	in.out.Table([]string{"ID", "Status", "Launched"}, rows)
 }
 
 // printAttempts shows the budgets of the current allocations that have failed or been interrupted.

@@ -118,7 +118,7 @@ func nodeDrain(ctx context.Context, in *invocation) error {
 	case !enable && !node.Drain:
 		in.progress().Linef("Node %s is not draining.", in.nodeName(node))
 	default:
-		in.progress().Linef("%s.", qualified("Draining node "+in.nodeName(node), describeDrainTerms(node.DrainStrategy, time.Now())))
+		in.progress().Linef("Draining node %s: %s.", in.nodeName(node), cmp.Or(describeDrainTerms(node.DrainStrategy, time.Now()), "nothing is left to stop"))
 		if !in.flags.Bool("detach") {
 			if err := followDrain(ctx, in, node, before); err != nil {
 				return fmt.Errorf("cannot wait for the drain of node %s: %w", in.nodeName(node), whyEnded(err))

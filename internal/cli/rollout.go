@@ -51,7 +51,7 @@ func (r *rollout) judge(v runView) verdict {
 		return verdict{runDeployed, []string{fmt.Sprintf("version %d is healthy", deployment.JobVersion)}}
 	}
 	if !isActive(deployment) {
-		return verdict{runFailed, []string{r.describeEnd(deployment)}}
+		return verdict{runFailed, []string{r.describe(deployment)}}
 	}
 	end := verdict{state: runWaiting}
 	if obstacles := v.obstacles(); len(obstacles) > 0 {
@@ -94,7 +94,7 @@ func (r *rollout) judgeFailed(v runView, failed *api.Deployment) verdict {
 		r.in.live.Keep()
 		r.failed = true
 	}
-	reasons := append([]string{r.describeEnd(failed)}, unhealthyAllocs(v.allocs, failed.JobVersion)...)
+	reasons := append([]string{r.describe(failed)}, unhealthyAllocs(v.allocs, failed.JobVersion)...)
 	if r.reverts = strings.Contains(failed.StatusDescription, saysRollingBack); !r.reverts {
 		return verdict{runFailed, reasons}
 	}
@@ -112,7 +112,7 @@ func (r *rollout) judgeFailed(v runView, failed *api.Deployment) verdict {
 	case rollback.Status == api.DeploymentStatusSuccessful:
 		return ending(runReverted, fmt.Sprintf("the rollback is healthy, as version %d", rollback.JobVersion))
 	case !isActive(rollback):
-		return ending(runFailed, "the rollback did not succeed: "+r.describeEnd(rollback))
+		return ending(runFailed, "the rollback did not succeed: "+r.describe(rollback))
 	case r.toTheEnd:
 	case len(obstacles) > 0:
 		return ending(runFailed, "the rollback cannot go on: "+obstacles[0])
@@ -122,16 +122,17 @@ func (r *rollout) judgeFailed(v runView, failed *api.Deployment) verdict {
 	return verdict{state: runWaiting}
 }
 
-func (r *rollout) describeEnd(d *api.Deployment) string {
-	verb := "failed"
-	if d.Status != api.DeploymentStatusFailed {
-		verb = "was " + d.Status
+// describe names the deployment once, whether or not its description opens with the word.
+func (r *rollout) describe(d *api.Deployment) string {
+	news := ": " + d.StatusDescription
+	if rest, isSentence := strings.CutPrefix(d.StatusDescription, "Deployment "); isSentence {
+		news = " " + rest
 	}
-	return qualified(fmt.Sprintf("deployment %s of version %d %s", r.in.id(d.ID), d.JobVersion, verb), d.StatusDescription)
+	return fmt.Sprintf("deployment %s of version %d%s", r.in.id(d.ID), d.JobVersion, news)
 }
 
 func (r *rollout) draw(d *api.Deployment) {
-	lines := []string{fmt.Sprintf("Deployment %s of version %d: %s", r.in.id(d.ID), d.JobVersion, d.StatusDescription)}
+	lines := []string{capitalized(r.describe(d))}
 	names := slices.Sorted(maps.Keys(d.TaskGroups))
 	width := 0
 	for _, name := range names {

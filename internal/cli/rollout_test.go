@@ -46,7 +46,7 @@ func TestARollbackThatOutrunsTheMonitorIsStillAFailure(t *testing.T) {
 		},
 		func() { rollback.Status = "successful" },
 	}
-	m.submitWithUpdateBlock().exits(1).notes("deployment d1 of version 1 failed", "the rollback is healthy, as version 2")
+	m.submitWithUpdateBlock().exits(1).notes("deployment d1 of version 1: Failed", "the rollback is healthy, as version 2")
 }
 
 func TestPromotionIsOfferedOnlyForHealthyCanaries(t *testing.T) {

@@ -9,11 +9,12 @@ import (
 
 func (p *program) systemGCCommand() *cli.Command {
 	return &cli.Command{
-		Name:        "gc",
-		Usage:       "Collect the garbage now, whatever its age",
-		Description: "Allocations that have ended are removed, with their folders and logs. Nothing that runs is touched.",
-		Flags:       agentFlags(),
-		Action:      p.connected(systemGC),
+		Name:  "gc",
+		Usage: "Collect the garbage now, whatever its age",
+		Description: "Allocations that have ended are removed with their folders and logs, and so are finished children,\n" +
+			"whose results `holdfast job wait` can then no longer give. Nothing that runs is touched.",
+		Flags:  agentFlags(),
+		Action: p.connected(systemGC),
 	}
 }
 
