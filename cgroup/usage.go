@@ -4,10 +4,13 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/containerd/cgroups/v3/cgroup2"
+
+	"holdfast/internal/cgroupfs"
 )
 
 // Usage is what a cgroup's processes use.
@@ -27,6 +30,16 @@ type IO struct{ ReadBytes, WrittenBytes uint64 }
 
 // Pressure is the percentage of the last ten seconds in which some process waited for each resource.
 type Pressure struct{ CPU, Memory, IO float64 }
+
+// MemoryBytes reads just the figure of that name in Usage, at a small part of the cost.
+func (g Group) MemoryBytes() (uint64, error) {
+	data, err := os.ReadFile(cgroupfs.Mount + g.Path + "/memory.current")
+	if err == nil {
+		return strconv.ParseUint(strings.TrimSpace(string(data)), 10, 64)
+	}
+	pids, err := g.Processes()
+	return residentBytes(pids), err
+}
 
 // Usage reads the cgroup's counters.
 func (g Group) Usage() (Usage, error) {

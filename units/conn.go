@@ -42,7 +42,7 @@ func dial(ctx context.Context, socket string, viaBus bool) (*conn, error) {
 	// Authentication has no deadline of its own.
 	keep := context.AfterFunc(ctx, func() { _ = transport.Close() })
 	c := &conn{jobs: map[chan jobResult]string{}}
-	c.bus, err = dbus.NewConn(transport, dbus.WithSignalHandler(c))
+	c.bus, err = dbus.NewConn(newSieve(transport), dbus.WithSignalHandler(c))
 	if err == nil {
 		err = c.bus.Auth([]dbus.Auth{dbus.AuthExternal(strconv.Itoa(os.Geteuid()))})
 	}

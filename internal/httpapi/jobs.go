@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/hashicorp/nomad/api"
 
 	"holdfast/internal/model"
@@ -140,7 +141,7 @@ func (a *API) jobDetail(w http.ResponseWriter, r *http.Request) error {
 		detail := wire.JobDetail{Warnings: a.nodeWarnings(view.CurrentSpec(job).Job)}
 		if progress := view.SettledProgress(key); progress != nil {
 			detail.Settled, detail.Outcome, detail.ExitCode = true, string(progress.Outcome), progress.ExitCode
-			detail.Pending, detail.NextLaunch = pendingLines(progress.Pending), progress.NextLaunch
+			detail.Pending, detail.NextLaunch = append(pendingLines(progress.Pending), heldByDrain(view, job)...), progress.NextLaunch
 			if d := progress.LatestDeployment(); d != nil && d.JobVersion == job.Current().Number {
 				detail.Deployment = d.ID
 			}
@@ -153,6 +154,23 @@ func pendingLines(pending map[string]model.Unplaced) []string {
 	var lines []string
 	for _, group := range slices.Sorted(maps.Keys(pending)) {
 		lines = append(lines, fmt.Sprintf("group %q (%d unplaced): %s", group, pending[group].Count, pending[group].Reason))
+	}
+	return lines
+}
+
+// heldByDrain explains the allocations that have a node, and wait there for an operator.
+func heldByDrain(view *state.View, job *model.Job) []string {
+	counts := map[string]int{}
+	for _, alloc := range view.AllocsOf(job.Key) {
+		status, drain := view.Statuses[alloc.ID].Value, view.Control(alloc.Node).Drain
+		if alloc.Stop == nil && status != nil && status.Group.Parked != "" && drain != nil && drain.InForce {
+			counts[alloc.Node]++
+		}
+	}
+	var lines []string
+	for _, id := range slices.Sorted(maps.Keys(counts)) {
+		lines = append(lines, fmt.Sprintf("%s on node %s: it is ineligible (%s); undo that with: holdfast node eligibility -enable %s",
+			english.Plural(counts[id], "allocation waits", "allocations wait"), view.Nodes[id].Value.Name, view.Control(id).Ineligible, id[:8]))
 	}
 	return lines
 }

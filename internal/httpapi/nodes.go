@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -63,14 +64,15 @@ func nodeShape(view *state.View, id string) *api.Node {
 		},
 		CreateIndex: row.Created, ModifyIndex: max(row.Modified, view.Controls[id].Modified),
 	}
-	addControl(shape, view.Control(id), view.Draining(id))
+	addControl(shape, view)
 	for name, problem := range node.Drivers {
 		shape.Drivers[name] = &api.DriverInfo{Detected: problem == "", Healthy: problem == "", HealthDescription: cmp.Or(problem, "Healthy")}
 	}
 	return shape
 }
 
-func addControl(shape *api.Node, control model.Control, draining bool) {
+func addControl(shape *api.Node, view *state.View) {
+	control := view.Control(shape.ID)
 	if control.Ineligible != "" {
 		shape.SchedulingEligibility, shape.StatusDescription = api.NodeSchedulingIneligible, control.Ineligible
 	}
@@ -79,9 +81,12 @@ func addControl(shape *api.Node, control model.Control, draining bool) {
 		return
 	}
 	shape.LastDrain = &api.DrainMetadata{StartedAt: drain.Since, UpdatedAt: drain.Updated, Status: api.DrainStatusComplete, Meta: drain.Meta}
-	if drain.Cancelled {
+	switch {
+	case drain.Cancelled:
 		shape.LastDrain.Status = api.DrainStatusCanceled
-	} else if draining {
+	case drain.InForce && !view.Draining(shape.ID):
+		shape.LastDrain.UpdatedAt = lastEnd(view, shape.ID, drain.Updated)
+	case drain.InForce:
 		shape.Drain, shape.LastDrain.Status = true, api.DrainStatusDraining
 		shape.DrainStrategy = &api.DrainStrategy{
 			DrainSpec: api.DrainSpec{Deadline: drain.Deadline, IgnoreSystemJobs: drain.IgnoreSystemJobs}, StartedAt: drain.Since,
@@ -90,6 +95,21 @@ func addControl(shape *api.Node, control model.Control, draining bool) {
 			shape.DrainStrategy.ForceDeadline = drain.Since.Add(drain.Deadline)
 		}
 	}
+}
+
+// lastEnd returns when a run last ended on the node, if that was after since.
+func lastEnd(view *state.View, nodeID string, since time.Time) time.Time {
+	for id, row := range view.Statuses {
+		if alloc := view.Allocs[id].Value; alloc == nil || alloc.Node != nodeID {
+			continue
+		}
+		for _, task := range row.Value.Group.Tasks {
+			if task.FinishedAt.After(since) {
+				since = task.FinishedAt
+			}
+		}
+	}
+	return since
 }
 
 func (a *API) drainNode(w http.ResponseWriter, r *http.Request) error {

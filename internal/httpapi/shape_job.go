@@ -44,10 +44,14 @@ func jobShape(view *state.View, job *model.Job, version model.Version) *api.Job 
 
 func jobStub(view *state.View, job *model.Job) *api.JobListStub {
 	shape := jobShape(view, job, job.Current())
+	outcome := ""
+	if progress := view.SettledProgress(job.Key); progress != nil {
+		outcome = string(progress.Outcome)
+	}
 	return &api.JobListStub{
 		ID: *shape.ID, ParentID: *shape.ParentID, Name: *shape.Name, Namespace: *shape.Namespace, Datacenters: shape.Datacenters,
 		Type: *shape.Type, Priority: *shape.Priority, Periodic: shape.IsPeriodic(), ParameterizedJob: shape.IsParameterized(),
-		Stop: *shape.Stop, Status: *shape.Status, JobSummary: summary(view, job), SubmitTime: *shape.SubmitTime,
+		Stop: *shape.Stop, Status: *shape.Status, StatusDescription: outcome, JobSummary: summary(view, job), SubmitTime: *shape.SubmitTime,
 		CreateIndex: *shape.CreateIndex, ModifyIndex: *shape.ModifyIndex, JobModifyIndex: *shape.JobModifyIndex,
 	}
 }

@@ -99,8 +99,7 @@ func measure(listed []listedTask) []wire.Task {
 	for i, task := range listed {
 		tasks[i] = task.Task
 		if task.cgroup.Path != "" {
-			usage, _ := task.cgroup.Usage() // it may just have ended
-			tasks[i].MemoryBytes = usage.MemoryBytes
+			tasks[i].MemoryBytes, _ = task.cgroup.MemoryBytes() // it may just have ended
 		}
 	}
 	slices.SortStableFunc(tasks, func(a, b wire.Task) int {

@@ -17,7 +17,6 @@ import (
 const sigkill = unix.SIGKILL
 
 func (s *server) orderStops(orders []keeper.StopOrder) {
-	s.reap() // an exit that came first keeps its own outcome
 	now := proc.Uptime()
 	var ordered []*run
 	for _, order := range orders {
