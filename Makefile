@@ -17,7 +17,7 @@ HOST_PROGRAMS := $(CURDIR)/build/$(HOST_ARCH)
 # Test nodes need root. Everything is still compiled as the caller.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo) env "PATH=$(PATH):/usr/sbin:/sbin" \
 	HOLDFAST_SUITE=$(HOLDFAST_SUITE) "HOLDFAST_DEB=$(HOST_DEB)" "HOLDFAST_PROGRAMS=$(HOST_PROGRAMS)"
-LIST_TESTS := go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}} {{.TestImports}} {{.XTestImports}}{{end}}' ./...
+LIST_TESTS := go list -e -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}} {{.TestImports}} {{.XTestImports}}{{end}}' ./...
 PLAIN_TESTS = $(shell $(LIST_TESTS) | awk '!/holdfast\/e2e/ {print $$1}')
 NODE_TESTS = $(shell $(LIST_TESTS) | awk '/holdfast\/e2e/ {print $$1}')
 

@@ -20,7 +20,7 @@ const (
 	processCount  = "Processes"
 	threadCount   = "Threads"
 	idleCPU       = "Idle CPU, with PID 1"
-	idleSwitches  = "Idle context switches"
+	idleSwitches  = "Idle wake-ups"
 	listTasks     = "Listing the tasks"
 	emptyMemory   = "No tasks: memory (PSS)"
 	startOne      = "One task: start"
@@ -42,7 +42,7 @@ var figures = []figure{
 	{processCount, "", 0, 0},
 	{threadCount, "", 0, 0},
 	{idleCPU, "%", 3, 0},
-	// No polling: one tick of a Go timer takes several switches, so even a loop at 1 Hz misses this.
+	// No polling: one tick of a Go timer wakes several threads, so even a loop at 1 Hz misses this.
 	{idleSwitches, "/s", 1, 2},
 	{listTasks, "ms", 0, 0},
 	{emptyMemory, "MiB", 1, 0},

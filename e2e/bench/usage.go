@@ -14,7 +14,8 @@ import (
 
 // activity is what some processes have done since they started.
 type activity struct {
-	threads  int
+	threads int
+	// switches counts the voluntary ones, each a sleep and so a wake-up. The others come from other load.
 	switches int
 	cpu      time.Duration
 }
@@ -30,7 +31,7 @@ func activityOf(pids ...int) (activity, error) {
 		total.cpu += time.Duration(cpu.Nano())
 		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", pid)) // the pattern is valid
 		for _, status := range threads {
-			switches, err := sumFields(status, "voluntary_ctxt_switches:", "nonvoluntary_ctxt_switches:")
+			switches, err := readField(status, "voluntary_ctxt_switches:")
 			if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ESRCH) {
 				continue // the thread has just ended
 			} else if err != nil {
@@ -47,7 +48,7 @@ func activityOf(pids ...int) (activity, error) {
 func pssOf(pids ...int) (float64, error) {
 	total := 0
 	for _, pid := range pids {
-		kiB, err := sumFields(fmt.Sprintf("/proc/%d/smaps_rollup", pid), "Pss:")
+		kiB, err := readField(fmt.Sprintf("/proc/%d/smaps_rollup", pid), "Pss:")
 		if err != nil {
 			return 0, err
 		}
@@ -56,19 +57,15 @@ func pssOf(pids ...int) (float64, error) {
 	return float64(total) / 1024, nil
 }
 
-func sumFields(path string, keys ...string) (int, error) {
+func readField(path, key string) (int, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return 0, err
 	}
-	total := 0
-	for _, key := range keys {
-		_, rest, _ := strings.Cut(string(data), "\n"+key)
-		var value int
-		if _, err := fmt.Sscan(rest, &value); err != nil {
-			return 0, fmt.Errorf("cannot read %s in %s: %w", key, path, err)
-		}
-		total += value
+	_, rest, _ := strings.Cut(string(data), "\n"+key)
+	var value int
+	if _, err := fmt.Sscan(rest, &value); err != nil {
+		return 0, fmt.Errorf("cannot read %s in %s: %w", key, path, err)
 	}
-	return total, nil
+	return value, nil
 }
