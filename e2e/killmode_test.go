@@ -54,6 +54,10 @@ func TestPassingEventsKeepTasks(t *testing.T) {
 				n.expectContains("the journal", n.journal("--identifier=holdfast"), "is restarting: "+string(kept))
 			})
 			passes("try-restart", func(n *node) { n.systemctl("try-restart", agentUnit) })
+			passes("hung restart", func(n *node) {
+				n.hangAgent()
+				n.systemctl("restart", agentUnit)
+			})
 			passes("reinstall", (*node).install)
 			passes("SIGKILL", func(n *node) { n.signalAndAwaitSuccessor(agentUnit, "KILL") })
 			passes("SIGTERM", func(n *node) { n.signalAndAwaitSuccessor(agentUnit, "TERM") })
@@ -82,6 +86,7 @@ func TestKillModeTableWithAFrozenAgent(t *testing.T) {
 				n.expectContains("the journal", n.expectFate(mode.atUnitStop, unitStop.after((*node).hangAgent)), string(mode.atUnitStop))
 			})
 			n.step("hung shutdown", func(n *node) { n.expectFate(mode.atFarewell, hostShutdown.after((*node).hangAgent)) })
+			n.step("hung removal", func(n *node) { n.expectFate(mode.atFarewell, packageRemoval.after((*node).hangAgent)) })
 		})
 	}
 }

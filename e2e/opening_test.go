@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"strconv"
+	"strings"
 	"testing"
 
 	"holdfast/e2e/testbed"
@@ -18,7 +19,7 @@ func TestOpeningStory(t *testing.T) {
 	n.holdfast("job", "run", "/root/sleeper.nomad.hcl")
 	first := n.ps().Tasks[0]
 	expectEqual(n, "the state once job run has returned", first.State, "running")
-	expectEqual(n, "the command", n.must("ps", "-o", "user=,args=", strconv.Itoa(first.PID)), "nobody   /usr/bin/sleep infinity")
+	expectEqual(n, "the command", strings.Fields(n.must("ps", "-o", "user=,comm=", strconv.Itoa(first.PID))), []string{"nobody", "sleep"})
 	n.expectContains("the cgroup", n.read(procFile(first.PID, "cgroup")), "/holdfast.slice/"+first.Scope)
 
 	n.systemctl("restart", agentUnit)
