@@ -27,8 +27,7 @@ type allocation struct {
 	// Each change has a number: the latest, the latest that is on disk, and the latest that the disk
 	// has had its chance at. The store hears of an outcome only after the disk.
 	changes, saved, attempted, lastOutcome, reported uint64
-	// finished holds the runs that the keeper may forget, by the change that must be on disk first.
-	finished map[string]uint64
+	finished                                         map[string]finishedRun
 
 	checks     []*watchedCheck
 	wake       time.Time
@@ -89,7 +88,7 @@ func (n *Node) assign(assignment Assignment) {
 }
 
 func (n *Node) add(record records.Record) *allocation {
-	a := &allocation{Record: record, runs: map[string]*liveRun{}, finished: map[string]uint64{}}
+	a := &allocation{Record: record, runs: map[string]*liveRun{}, finished: map[string]finishedRun{}}
 	n.allocs[a.Alloc.ID] = a
 	n.adjust(a)
 	return a

@@ -109,9 +109,7 @@ func (l *launch) run(ctx context.Context) (keeper.Run, error) {
 	}
 	// From here a stop is the keeper's to carry out.
 	seen, err := l.link.client.Release(l.n.ctx, l.spec.ID, program)
-	if errors.Is(err, keeper.ErrRefused) {
-		go l.n.discardScope(l.spec.Scope)
-	} else if err != nil {
+	if err != nil && !errors.Is(err, keeper.ErrRefused) {
 		err = errUnsure
 	}
 	return seen, err
@@ -181,11 +179,14 @@ func blame(err error) error {
 // and a call that systemd takes up late could then move a stranger into the scope.
 func (l *launch) makeScope(ctx context.Context) error {
 	for delay := 10 * time.Millisecond; ; delay = min(2*delay, retryDelay) {
-		attempt, cancel := context.WithTimeout(ctx, systemdPatience)
+		attempt, cancel := context.WithTimeout(l.n.ctx, systemdPatience)
+		// A stop gives a call that is under way a moment to land, but does not wait for a frozen systemd.
+		detach := context.AfterFunc(ctx, func() { time.AfterFunc(backstopSlack, cancel) })
 		err := l.n.startSlice(attempt)
 		if err == nil {
 			err = l.n.Systemd.StartScope(attempt, l.scope)
 		}
+		detach()
 		cancel()
 		switch {
 		case errors.Is(err, units.ErrExists): // from an earlier try; the keeper checks who is in it
@@ -221,14 +222,13 @@ func (n *Node) startSlice(ctx context.Context) error {
 	return nil
 }
 
-// discardScope removes a scope that never got its process. systemd before 250 would keep it for ever.
+// discardScope removes a scope whose gate was never released. If the gate died before systemd had
+// moved it, the cgroup was never populated, and systemd would wait for ever to see it become empty.
 func (n *Node) discardScope(name string) {
 	ctx, cancel := context.WithTimeout(n.ctx, systemdPatience)
 	defer cancel()
-	if group, found := n.scopeCgroup(ctx, name); found {
-		if populated, err := group.Populated(); err == nil && !populated {
-			_ = n.Systemd.Stop(ctx, name) // it is empty, so it does no harm if it stays
-		}
+	if group, found := n.scopeCgroup(ctx, name); found && n.watcher.WaitEmpty(ctx, group) == nil {
+		_ = n.Systemd.Stop(ctx, name) // it is empty, so it does no harm if it stays
 	}
 }
 

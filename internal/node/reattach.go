@@ -79,7 +79,7 @@ func (n *Node) reattach() {
 		case a != nil:
 			n.actOnOwn(a, action)
 		case action.Verb == reattach.CleanUp:
-			n.forget(action.Run)
+			n.forget(action.Run, action.Scope)
 		case action.Run != "":
 			seen := n.link.kept[action.Run]
 			n.strays[action.Scope] = stray{reason: action.Reason, run: seen.ID, place: seen.Place, cgroup: cgroup.Group(seen.Cgroup)}
@@ -136,11 +136,10 @@ func (n *Node) actOnOwn(a *allocation, action reattach.Action) {
 		})
 	case reattach.CleanUp:
 		n.neverRan(a, action.Run, action.Reason, false)
-		go n.discardScope(action.Scope)
 	case reattach.Wait, reattach.Leave:
 		if link := n.link; link != nil && link.scopes != nil {
 			n.decideFor(a, action.Run, func(m *lifecycle.Machine, task *lifecycle.Task) { m.Delayed(task, action.Reason) })
-			go n.discardScope(action.Scope)
+			go n.locateStray(action.Scope)
 			n.listScopes()
 		}
 	}
@@ -211,15 +210,20 @@ func (n *Node) listScopes() {
 	}()
 }
 
+// locateStray finds the cgroup of a scope that no run accounts for. An empty one is what a start that
+// was cut short leaves, and is removed.
 func (n *Node) locateStray(scope string) {
 	ctx, cancel := context.WithTimeout(n.ctx, systemdPatience)
 	defer cancel()
 	group, found := n.scopeCgroup(ctx, scope)
+	if populated, err := group.Populated(); found && err == nil && !populated {
+		_ = n.Systemd.Stop(ctx, scope) // it does no harm if it stays
+	}
 	n.post(func() {
 		if s, ok := n.strays[scope]; ok && found {
 			s.cgroup = group
 			n.strays[scope] = s
-		} else if n.link != nil {
+		} else if ok && n.link != nil {
 			delete(n.link.scopes, scope) // it has ended since it was listed
 		}
 	})

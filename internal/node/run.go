@@ -129,7 +129,7 @@ func (n *Node) empty(a *allocation, run lifecycle.Run, link *keeperLink) {
 			m.Gone(task)
 		})
 		a.lastOutcome = a.changes
-		a.retire(run.ID, a.changes)
+		a.retire(run.ID, finishedRun{change: a.changes})
 	})
 }
 
@@ -156,27 +156,40 @@ func (n *Node) awaitEmpty(a *allocation, run string, group cgroup.Group) bool {
 
 // neverRan drops a run whose gate was not released, and never will be.
 func (n *Node) neverRan(a *allocation, run, reason string, pause bool) {
-	n.decideFor(a, run, func(m *lifecycle.Machine, task *lifecycle.Task) { m.NeverRan(task, reason, pause) })
-	a.retire(run, 0)
+	var finished finishedRun
+	n.decideFor(a, run, func(m *lifecycle.Machine, task *lifecycle.Task) {
+		if a.runs[run].launch != launchDue {
+			finished.unusedScope = task.Run.Scope
+		}
+		m.NeverRan(task, reason, pause)
+	})
+	a.retire(run, finished)
 }
 
-// retire lets the keeper forget a run, once that change is on disk.
-func (a *allocation) retire(run string, change uint64) {
+// finishedRun is a run that the keeper is yet to forget.
+type finishedRun struct {
+	// change must be on disk first.
+	change uint64
+	// unusedScope may have been made for a gate that was never released.
+	unusedScope string
+}
+
+func (a *allocation) retire(run string, finished finishedRun) {
 	delete(a.runs, run)
-	a.finished[run] = change
+	a.finished[run] = finished
 }
 
 func (n *Node) forgetFinished(a *allocation) {
-	for run, change := range a.finished {
-		if a.saved >= change && n.link != nil {
+	for run, finished := range a.finished {
+		if a.saved >= finished.change && n.link != nil {
 			delete(a.finished, run)
-			n.forget(run)
+			n.forget(run, finished.unusedScope)
 		}
 	}
 }
 
 // forget is repeated by the next link if it fails.
-func (n *Node) forget(run string) {
+func (n *Node) forget(run, unusedScope string) {
 	link := n.link
 	delete(n.exits, run)
 	delete(link.kept, run)
@@ -184,6 +197,9 @@ func (n *Node) forget(run string) {
 	go func() {
 		if link.do(n.ctx, func(ctx context.Context) error { return link.client.Forget(ctx, run) }) == nil {
 			_ = os.Remove(n.records.ExitFile(run)) // one from an earlier boot, if any
+		}
+		if unusedScope != "" {
+			n.discardScope(unusedScope)
 		}
 		n.post(func() { n.forgetting-- })
 	}()
@@ -207,7 +223,7 @@ func (n *Node) observe(link *keeperLink, seen keeper.Run) {
 		// A gate has ended that this agent gave up on.
 	case n.settled(seen):
 		if seen.Exit != nil {
-			n.forget(seen.ID)
+			n.forget(seen.ID, "")
 		}
 	case link.kept[seen.ID].ID != "":
 		link.kept[seen.ID] = seen
