@@ -65,11 +65,30 @@ func (holdfast) restart(ctx context.Context) error {
 	return command(ctx, "systemctl", "restart", installed.AgentUnit())
 }
 
-func (holdfast) poke(ctx context.Context, id string) error {
+func newClient() (*api.Client, error) {
 	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", installed.Socket())
 	}}
-	client, err := api.NewClient(&api.Config{Address: "http://localhost", HttpClient: &http.Client{Transport: transport}})
+	return api.NewClient(&api.Config{Address: "http://localhost", HttpClient: &http.Client{Transport: transport}})
+}
+
+// settle waits for the job's deployment, which judges each task's health some seconds after its start.
+func (holdfast) settle(ctx context.Context, j job) error {
+	client, err := newClient()
+	if err != nil {
+		return err
+	}
+	for query := new(api.QueryOptions).WithContext(ctx); ; {
+		deployment, meta, err := client.Jobs().LatestDeployment(j.name, query)
+		if err != nil || deployment == nil || deployment.Status != api.DeploymentStatusRunning {
+			return err
+		}
+		query.WaitIndex = meta.LastIndex
+	}
+}
+
+func (holdfast) poke(ctx context.Context, id string) error {
+	client, err := newClient()
 	if err != nil {
 		return err
 	}

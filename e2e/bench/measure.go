@@ -45,6 +45,7 @@ func measure(ctx context.Context, s subject, tasks int, idle time.Duration) (rou
 		timed(startOne, "started", 1, func() error { return s.submit(ctx, one) }),
 		timed(stopOne, "stopped", 1, func() error { return s.stop(ctx, one) }),
 		timed(startAll, "started", tasks, func() error { return s.submit(ctx, many) }),
+		func() error { return s.settle(ctx, many) },
 		func() error { return errors.Join(m.memory(ctx, memory), m.idle(ctx, idle)) },
 		func() error { return m.listing(ctx) },
 		timed(regainControl, "poked", 1, func() error {

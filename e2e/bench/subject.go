@@ -11,6 +11,8 @@ type subject interface {
 	// submit and stop need not wait for the tasks.
 	submit(ctx context.Context, j job) error
 	stop(ctx context.Context, j job) error
+	// settle returns once the subject has no more work to do on a job whose tasks all run.
+	settle(ctx context.Context, j job) error
 	// restart returns once the old agent can no longer act.
 	restart(ctx context.Context) error
 	// poke sends SIGUSR1 to the task that gave this ID in its notes.
