@@ -125,6 +125,12 @@ func (h *home) announceReady(ctx context.Context, n *node.Node, reporter *liaiso
 // With ifDue it does so only if a stop of the agent's unit, or of the machine, calls for that.
 func StopTasks(options Options, ifDue bool) error {
 	catchSignals()
+	if ifDue {
+		// Under KillMode=none systemd leaves an agent that has missed its watchdog, and no other could start.
+		if err := Halt(options.Instance); err != nil {
+			return err
+		}
+	}
 	h, err := newHome(options, true)
 	if err != nil {
 		return err
