@@ -21,12 +21,12 @@ const (
 )
 
 // Watcher waits for cgroups to empty, all through one inotify instance.
+// The zero value has none, and notices later.
 type Watcher struct {
 	fd   int
 	file *os.File
 
 	mu      sync.Mutex
-	closed  bool
 	waiters map[int]map[chan struct{}]bool
 }
 
@@ -37,7 +37,7 @@ func NewWatcher() (*Watcher, error) {
 		return nil, fmt.Errorf("cannot watch cgroups: %w; raise fs.inotify.max_user_instances", err)
 	}
 	w := &Watcher{fd: fd, file: os.NewFile(uintptr(fd), "inotify"), waiters: map[int]map[chan struct{}]bool{}}
-	go w.dispatch()
+	go w.dispatch(w.file)
 	return w, nil
 }
 
@@ -45,8 +45,12 @@ func NewWatcher() (*Watcher, error) {
 func (w *Watcher) Close() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.closed = true
-	return w.file.Close()
+	if w.file == nil {
+		return nil
+	}
+	file := w.file
+	w.file = nil
+	return file.Close()
 }
 
 // WaitEmpty returns nil once the cgroup is empty or removed, or else ctx's error.
@@ -73,7 +77,7 @@ func (w *Watcher) WaitEmpty(ctx context.Context, g Group) error {
 func (w *Watcher) watch(g Group, changed chan struct{}) (cancel func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.closed {
+	if w.file == nil {
 		return func() {}
 	}
 	watch, err := unix.InotifyAddWatch(w.fd, cgroupfs.Mount+g.Path+"/cgroup.events", unix.IN_MODIFY)
@@ -88,17 +92,17 @@ func (w *Watcher) watch(g Group, changed chan struct{}) (cancel func()) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		delete(w.waiters[watch], changed)
-		if len(w.waiters[watch]) == 0 && !w.closed {
+		if len(w.waiters[watch]) == 0 && w.file != nil {
 			delete(w.waiters, watch)
 			_, _ = unix.InotifyRmWatch(w.fd, uint32(watch)) // the kernel may have dropped it
 		}
 	}
 }
 
-func (w *Watcher) dispatch() {
+func (w *Watcher) dispatch(file *os.File) {
 	buffer := make([]byte, 256*unix.SizeofInotifyEvent)
 	for {
-		n, err := w.file.Read(buffer)
+		n, err := file.Read(buffer)
 		if err != nil {
 			return
 		}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"time"
 
 	urfave "github.com/urfave/cli/v2"
 
@@ -13,9 +12,6 @@ import (
 	"holdfast/internal/cli"
 	"holdfast/internal/paths"
 )
-
-// The unit does not restart an agent that exits with this code, EX_CONFIG.
-const exitRefused = 78
 
 func main() {
 	os.Exit(cli.Main(context.Background(), os.Args, cli.Host{Agent: agentCommand(), Offline: agent.Offline}))
@@ -39,7 +35,7 @@ func agentCommand() *urfave.Command {
 		Action: func(c *urfave.Context) error {
 			err := runAgent(c)
 			if errors.As(err, new(agent.Refusal)) {
-				return urfave.Exit(err, exitRefused)
+				return urfave.Exit(err, agent.ExitRefused)
 			}
 			return err
 		},
@@ -63,10 +59,5 @@ func runAgent(c *urfave.Context) error {
 		}
 		return agent.RunDev(options)
 	}
-	err := agent.Run(options)
-	if err != nil && !errors.As(err, new(agent.Refusal)) && os.Getenv("NOTIFY_SOCKET") != "" {
-		// The unit restarts at once. Waiting here, and not there, lets ExecStopPost see a stop that comes meanwhile.
-		time.Sleep(time.Second)
-	}
-	return err
+	return agent.Run(options)
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -24,6 +25,7 @@ const (
 	readyPatience = 3 * time.Second
 	// How long the last requests and writes get when the agent exits.
 	exitPatience = 3 * time.Second
+	failurePause = time.Second
 )
 
 // Run is the agent. It returns nil after a signal, once the tasks have got what the signal means.
@@ -34,6 +36,9 @@ func Run(options Options) error {
 		return err
 	}
 	defer h.close()
+	if err := h.claim(); err != nil {
+		return err
+	}
 	if err := h.open(); err != nil {
 		return err
 	}
@@ -130,6 +135,10 @@ func StopTasks(options Options, ifDue bool) error {
 		if err := Halt(options.Instance); err != nil {
 			return err
 		}
+		// The unit restarts at once. A failing agent is slowed down here, where a stop that comes meanwhile is seen.
+		if status := os.Getenv("EXIT_STATUS"); os.Getenv("EXIT_CODE") == "exited" && status != "0" && status != strconv.Itoa(ExitRefused) {
+			time.Sleep(failurePause)
+		}
 	}
 	h, err := newHome(options, true)
 	if err != nil {
@@ -143,8 +152,11 @@ func StopTasks(options Options, ifDue bool) error {
 		h.speakForKilledAgent(ctx, verdict)
 		return nil
 	}
-	if err := h.open(); err != nil {
+	if err := h.claim(); err != nil {
 		return err
+	}
+	if err := h.open(); err != nil { // the keeper still knows how to stop each task
+		h.log.Warn("stopping the tasks all the same: " + err.Error())
 	}
 	n, err := h.openAlone()
 	if err != nil {

@@ -31,6 +31,9 @@ type Options struct {
 	Dev bool
 }
 
+// ExitRefused is the exit code for a Refusal, EX_CONFIG. The unit does not restart the agent after it.
+const ExitRefused = 78
+
 // Refusal is a reason not to start that another try would not change.
 type Refusal struct{ error }
 
@@ -112,8 +115,8 @@ func lastConfig(instance paths.Instance) (config.Config, error) {
 	return running.Config, err
 }
 
-// open checks the machine, takes the instance and its data folder for this process alone, and reads the records.
-func (h *home) open() error {
+// claim checks the machine, and takes the instance and its data folder for this process alone.
+func (h *home) claim() error {
 	if err := h.checkMachine(); err != nil {
 		return err
 	}
@@ -125,17 +128,19 @@ func (h *home) open() error {
 	if err := h.lock(dataDir, 0o711, "data folder", "stop it, or give this one another data_dir"); err != nil {
 		return err
 	}
-	if err := h.lock(h.instance.RuntimeDir(), 0o755, "runtime folder", "stop it, or give this one another -instance"); err != nil {
-		return err
+	return h.lock(h.instance.RuntimeDir(), 0o755, "runtime folder", "stop it, or give this one another -instance")
+}
+
+// open reads the records, as far as it can, and makes what tasks need.
+func (h *home) open() error {
+	for _, warning := range h.configWarnings {
+		h.log.Warn(warning)
 	}
 	var err error
-	if h.contents, err = records.In(dataDir).Load(); errors.Is(err, records.ErrNewer) {
+	if h.contents, err = records.In(h.config.DataDir).Load(); errors.Is(err, records.ErrNewer) {
 		return Refusal{err}
 	} else if err != nil {
 		return err
-	}
-	for _, warning := range h.configWarnings {
-		h.log.Warn(warning)
 	}
 	return h.mountSecrets()
 }

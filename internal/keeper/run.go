@@ -18,6 +18,10 @@ import (
 // Version is the version of the protocol and of the records. Fields may be added within a version.
 const Version = 1
 
+// MaxStoredDescriptors is the size of the keeper's descriptor store, of which a run takes three.
+// systemd passes all their names in one environment variable, which the kernel limits to 128 KiB.
+const MaxStoredDescriptors = 32000
+
 // Spec is what the keeper is told of a run. It is stored, so it holds no secret.
 type Spec struct {
 	// ID is unique for all time, and fit for a file name.
@@ -54,6 +58,9 @@ type Run struct {
 	// Pause is PID 1 of the run's PID namespace, if it has one.
 	Pause  proc.Identity `json:",omitzero"`
 	Cgroup cgroupfs.Ref  `json:",omitzero"`
+
+	// Slot names the run's descriptors in systemd's store.
+	Slot int
 
 	// Released is stored before the gate is let go. Without it no user code has run, or will.
 	Released  bool

@@ -49,6 +49,8 @@ func (n *Node) holdFor(a *allocation) *lifecycle.Hold {
 		return &v.hold
 	}
 	switch d := n.drain; {
+	case !n.informed && a.Group.Parked != "": // a drain may be what it waits for
+		return &lifecycle.Hold{Reason: a.Group.Parked}
 	case d == nil || a.Spec.IsSystem() && d.keepSystemJobs:
 	case a.Group.Parked != "", !d.spares(a) && !n.drainOrder.Cancelled:
 		return &d.hold

@@ -13,11 +13,7 @@ import (
 	"holdfast/units"
 )
 
-const (
-	keeperPatience = 10 * time.Second
-	// Three for each run.
-	keeperStoredDescriptors = 65536
-)
+const keeperPatience = 10 * time.Second
 
 // keeperLink is one connection to the keeper.
 type keeperLink struct {
@@ -96,7 +92,7 @@ func (n *Node) startKeeper(ctx context.Context) error {
 	}
 	return n.Systemd.StartDaemon(ctx, units.Daemon{
 		Name: n.Instance.KeeperUnit(), Description: "Parent of holdfast's tasks",
-		Command: []string{n.KeeperProgram, "serve", n.Instance.KeeperDir()}, StoredDescriptors: keeperStoredDescriptors,
+		Command: []string{n.KeeperProgram, "serve", n.Instance.KeeperDir()}, StoredDescriptors: keeper.MaxStoredDescriptors,
 	})
 }
 

@@ -127,7 +127,8 @@ func Open(options Options, contents records.Contents) (*Node, error) {
 		a.changes, a.saved, a.attempted = 1, 1, 1 // stored, and not yet reported
 	}
 	if n.watcher, err = cgroup.NewWatcher(); err != nil {
-		return nil, err
+		n.Log.Warn(err.Error())
+		n.watcher = &cgroup.Watcher{}
 	}
 	return n, nil
 }

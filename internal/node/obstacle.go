@@ -25,6 +25,8 @@ func (n *Node) obstacle(a *allocation) string {
 		return "waiting to hear from the store"
 	case a.Group.Live():
 		return ""
+	case n.link == nil: // it may know of an earlier copy
+		return "waiting for the keeper"
 	}
 	for other := range n.leaving {
 		if other != a && !a.Group.Started && mustFollow(a, other) {

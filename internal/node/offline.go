@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"time"
 
-	"holdfast/internal/keeper"
 	"holdfast/internal/lifecycle"
 	"holdfast/internal/paths"
 	"holdfast/internal/proc"
@@ -51,9 +50,7 @@ func Offline(instance paths.Instance, dataDir string) (wire.TaskList, error) {
 // catchUp applies what has happened to a task's run since the agent left, and reports whether it is still there.
 func catchUp(m *lifecycle.Machine, task *lifecycle.Task, instance paths.Instance, contents records.Contents) bool {
 	run := task.Run
-	if seen, err := keeper.ReadRun(keeper.RecordFile(instance.KeeperDir(), run.ID)); err == nil {
-		m.Observe(task, seen)
-	} else if seen, ok := contents.Exits[run.ID]; ok {
+	if seen, found := recordedRun(instance, contents.Exits, run.ID); found {
 		m.Observe(task, seen)
 	}
 	if run.Boot == m.Boot {

@@ -12,6 +12,7 @@ import (
 	"holdfast/cgroup"
 	"holdfast/internal/keeper"
 	"holdfast/internal/lifecycle"
+	"holdfast/internal/paths"
 )
 
 const (
@@ -45,6 +46,8 @@ type liveRun struct {
 	// stopSent is the link on which the keeper was given the stop.
 	stopSent *keeperLink
 	backstop time.Time
+	// stuck is set if the run is still starting well after its stop was due to end.
+	stuck    bool
 	emptying bool
 }
 
@@ -88,9 +91,29 @@ func (n *Node) driveStop(a *allocation, task *lifecycle.Task, live *liveRun) {
 		a.wakeAt(live.backstop)
 	case task.Phase == lifecycle.Running:
 		n.decideFor(a, run.ID, func(m *lifecycle.Machine, task *lifecycle.Task) {
+			// The keeper may have recorded an exit that it has not told us of.
+			if seen, found := recordedRun(n.Instance, n.exits, run.ID); found {
+				m.Observe(task, seen)
+			}
 			m.Lost(task, "it had not ended in time, so the agent killed it")
 		})
+	case time.Now().Before(live.backstop.Add(killPatience)):
+		a.wakeAt(live.backstop.Add(killPatience))
+	case !live.stuck:
+		live.stuck = true
+		reason := "its start can be neither finished nor undone: the keeper does not answer, or the command is on a disk that does not"
+		n.logger(a).Error(fmt.Sprintf("%s %s: %s", a.Alloc.Name(), task.Name, reason), "task", task.Name)
+		n.decideFor(a, run.ID, func(m *lifecycle.Machine, task *lifecycle.Task) { m.Delayed(task, reason) })
 	}
+}
+
+// recordedRun reads the keeper's record of a run without the keeper.
+func recordedRun(instance paths.Instance, exits map[string]keeper.Run, id string) (keeper.Run, bool) {
+	if seen, err := keeper.ReadRun(keeper.RecordFile(instance.KeeperDir(), id)); err == nil {
+		return seen, true
+	}
+	seen, found := exits[id]
+	return seen, found
 }
 
 // sendStops gives the keeper all the queued stops at once, since they can wait on one another.

@@ -42,17 +42,23 @@ func (n *Node) Vacate(departure Departure) <-chan struct{} {
 	return done
 }
 
+// vacated reports whether waiting for the allocation any longer would be of no use.
 func (n *Node) vacated(a *allocation) bool {
 	if a.Group.Vacated() {
 		return true
+	} else if a.unverified {
+		return n.keeperGivenUp()
 	}
-	// Without the keeper, a start that was cut short can be neither finished nor undone.
 	for _, task := range a.Group.Tasks {
-		if task.Run != nil && task.Phase != lifecycle.Starting {
+		if task.Run == nil || task.Run.Unkillable {
+			continue
+		}
+		live := a.runs[task.Run.ID]
+		if live == nil || task.Phase != lifecycle.Starting || !live.stuck && (live.launch != launchDue || n.saver.err == nil) {
 			return false
 		}
 	}
-	return n.keeperGivenUp()
+	return true
 }
 
 func (n *Node) keeperGivenUp() bool {

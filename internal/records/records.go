@@ -71,7 +71,8 @@ type Contents struct {
 	Damaged map[string]error
 }
 
-// Load reads everything, and changes nothing. A file that cannot be read at all is an error.
+// Load reads everything, and changes nothing. A file that cannot be read at all is an error,
+// which comes with the records that could be.
 func (d Dir) Load() (Contents, error) {
 	contents := Contents{Exits: map[string]keeper.Run{}, Damaged: map[string]error{}}
 	entries, err := os.ReadDir(string(d))
@@ -82,6 +83,7 @@ func (d Dir) Load() (Contents, error) {
 	}
 	specs := map[model.SpecID]*model.Spec{}
 	var records []Record
+	var unreadable error
 	for _, entry := range entries {
 		path := filepath.Join(string(d), entry.Name())
 		var err error
@@ -105,17 +107,17 @@ func (d Dir) Load() (Contents, error) {
 		case errors.Is(err, errDamaged):
 			contents.Damaged[path] = err
 		case err != nil && !errors.Is(err, fs.ErrNotExist):
-			return Contents{}, fmt.Errorf("cannot read %s: %w", path, err)
+			unreadable = errors.Join(unreadable, fmt.Errorf("cannot read %s: %w", path, err))
 		}
 	}
 	for _, record := range records {
 		if record.Spec = specs[record.Alloc.Spec]; record.Spec != nil {
 			contents.Records = append(contents.Records, record)
-		} else {
+		} else if unreadable == nil {
 			contents.Damaged[d.file(record.Alloc.ID, allocSuffix)] = errors.New("the file with its job is missing or damaged")
 		}
 	}
-	return contents, nil
+	return contents, unreadable
 }
 
 var errDamaged = errors.New("its content is damaged")

@@ -42,12 +42,12 @@ func Run() {
 // execute returns only if it fails.
 func execute(program keeper.Program) error {
 	// The keeper is shielded from the OOM killer, and its tasks must not be.
-	err := os.WriteFile("/proc/self/oom_score_adj", []byte(strconv.Itoa(program.OOMScoreAdjust)), 0)
-	if err != nil && program.OOMScoreAdjust != 0 {
+	if err := os.WriteFile("/proc/self/oom_score_adj", []byte(strconv.Itoa(program.OOMScoreAdjust)), 0); err != nil && program.OOMScoreAdjust != 0 {
 		return fmt.Errorf("cannot set oom_score_adj: %w", err)
 	}
+	var err error
 	if program.Sandbox != nil {
-		if err := enterSandbox(*program.Sandbox); err != nil {
+		if err := isolate(*program.Sandbox); err != nil {
 			return fmt.Errorf("cannot isolate the task: %w", err)
 		}
 		err = confine(program.User, program.Sandbox.Capabilities)
@@ -98,4 +98,29 @@ func findCommand(program keeper.Program) (string, error) {
 		return "", fmt.Errorf("cannot find %q: no such file; %s", command, remedy)
 	}
 	return "", fmt.Errorf("cannot find %q in %s; %s", command, strings.Join(dirs, ", "), remedy)
+}
+
+func isolate(sandbox keeper.Sandbox) error {
+	// Or a task could reach the host through /proc, in the moment that a gate beside it has its credentials.
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return os.NewSyscallError("prctl", err)
+	}
+	if err := enterSandbox(sandbox); err != nil {
+		return err
+	}
+	// Through a descriptor from the host's /dev, "chown app /dev/stdin" would change the host's /dev/null.
+	for fd := range 3 {
+		var stat unix.Stat_t
+		if unix.Fstat(fd, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFCHR {
+			continue
+		}
+		null, err := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)
+		if err == nil {
+			err = unix.Dup3(null, fd, 0)
+		}
+		if err != nil {
+			return fmt.Errorf("reopen %s: %w", os.DevNull, err)
+		}
+	}
+	return nil
 }

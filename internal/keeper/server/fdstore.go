@@ -2,6 +2,7 @@ package server
 
 import (
 	"log"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -11,10 +12,37 @@ import (
 
 // descriptorStore keeps each run's pidfd and pipes in systemd, for the next keeper.
 // It works through a queue, since a frozen systemd would block the sender.
-type descriptorStore struct{ queue *mailbox.Box[func() error] }
+type descriptorStore struct {
+	queue *mailbox.Box[func() error]
+	// The server's lock guards these.
+	used map[int]bool
+	last int
+}
+
+// Slots have names of up to three characters, so that keeper.MaxStoredDescriptors of them fit.
+const slotBase, slots = 36, 36 * 36 * 36
+
+func slotName(slot int) string { return strconv.FormatInt(int64(slot), slotBase) }
+
+// newSlot goes round, so that a name is long gone from systemd before it is used again.
+func (d *descriptorStore) newSlot() int {
+	for range slots {
+		if d.last = (d.last + 1) % slots; !d.used[d.last] {
+			break
+		}
+	}
+	return d.last
+}
+
+// skip makes newSlot pass over a name that the last keeper has used.
+func (d *descriptorStore) skip(name string) {
+	if slot, err := strconv.ParseInt(name, slotBase, 0); err == nil {
+		d.last = max(d.last, int(slot))
+	}
+}
 
 func newDescriptorStore() *descriptorStore {
-	d := &descriptorStore{queue: mailbox.New[func() error]()}
+	d := &descriptorStore{queue: mailbox.New[func() error](), used: map[int]bool{}}
 	go func() {
 		for range d.queue.Ready() {
 			for _, send := range d.queue.Take() {
@@ -42,6 +70,8 @@ func (r *run) descriptors() []int {
 }
 
 func (d *descriptorStore) add(r *run) {
+	d.used[r.Slot] = true
+	name := slotName(r.Slot)
 	// Copies, since the run may be forgotten before its turn comes.
 	var copies []int
 	for _, fd := range r.descriptors() {
@@ -51,11 +81,16 @@ func (d *descriptorStore) add(r *run) {
 	}
 	d.queue.Put(func() error {
 		defer closeAll(copies)
-		return sdnotify.Store(r.ID, copies...)
+		return sdnotify.Store(name, copies...)
 	})
 }
 
-func (d *descriptorStore) remove(name string) {
+func (d *descriptorStore) remove(r *run) {
+	delete(d.used, r.Slot)
+	d.discard(slotName(r.Slot))
+}
+
+func (d *descriptorStore) discard(name string) {
 	d.queue.Put(func() error { return sdnotify.Discard(name) })
 }
 

@@ -45,6 +45,7 @@ func (s *server) prepare(agent *session, request keeper.Prepare) (*keeper.Run, e
 		r.closeStreams()
 		return nil, fmt.Errorf("run %s exists", r.ID)
 	}
+	r.Slot = s.stored.newSlot()
 	err := s.fork(r, request)
 	if err == nil {
 		err = s.save(r)

@@ -157,7 +157,7 @@ func (s *server) forget(id string) error {
 	}
 	r.closeGate()
 	s.drop(r)
-	s.stored.remove(id)
+	s.stored.remove(r)
 	err := os.Remove(keeper.RecordFile(s.dir, id))
 	s.mu.Unlock()
 

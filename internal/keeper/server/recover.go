@@ -23,6 +23,9 @@ func (s *server) recoverRuns() error {
 	if !upgraded {
 		inherited = sdnotify.Inherited()
 	}
+	for name := range inherited {
+		s.stored.skip(name)
+	}
 	entries, err := os.ReadDir(s.dir)
 	if err != nil {
 		return err
@@ -36,14 +39,14 @@ func (s *server) recoverRuns() error {
 			log.Printf("%v; leaving that run alone", err)
 			continue
 		}
-		if err := s.resume(record, inherited[record.ID], upgraded); err != nil {
+		if err := s.resume(record, inherited[slotName(record.Slot)], upgraded); err != nil {
 			return err
 		}
-		delete(inherited, record.ID)
+		delete(inherited, slotName(record.Slot))
 	}
 	for name, fds := range inherited {
 		closeAll(fds)
-		s.stored.remove(name)
+		s.stored.discard(name)
 	}
 	for _, r := range s.runs {
 		if r.Released {
@@ -61,7 +64,7 @@ func (s *server) adopt(record keeper.Run) (*keeper.Run, error) {
 		return nil, fmt.Errorf("%q is not a started run", record.ID)
 	}
 	if s.runs[record.ID] == nil {
-		record.Version = keeper.Version
+		record.Version, record.Slot = keeper.Version, s.stored.newSlot()
 		if err := s.resume(record, nil, false); err != nil {
 			return nil, err
 		}
@@ -90,7 +93,7 @@ func (s *server) resume(record keeper.Run, fds []int, upgraded bool) error {
 			return fmt.Errorf("cannot tell whether %s is running: %w", r.Scope, err)
 		}
 	}
-	s.runs[r.ID] = r
+	s.runs[r.ID], s.stored.used[r.Slot] = r, true
 	if r.Stop != nil {
 		s.stopping[r.ID] = r
 	}

@@ -22,7 +22,8 @@ const handoverVariable = "HOLDFAST_HANDOVER"
 type handover struct {
 	Version  int
 	Listener int
-	Runs     map[string][]int
+	// Runs holds them by the same names as systemd does.
+	Runs map[string][]int
 }
 
 func (s *server) handoverFile() string { return filepath.Join(s.dir, "handover.json") }
@@ -32,12 +33,12 @@ func (s *server) handoverFile() string { return filepath.Join(s.dir, "handover.j
 func (s *server) upgrade(program string) error {
 	next := handover{Version: keeper.Version, Listener: int(s.listener.Fd()), Runs: map[string][]int{}}
 	kept := []int{next.Listener}
-	for id, r := range s.runs {
+	for _, r := range s.runs {
 		if r.gate != nil || r.starting {
 			return errors.New("a task is being started")
 		}
-		next.Runs[id] = r.descriptors()
-		kept = append(kept, next.Runs[id]...)
+		next.Runs[slotName(r.Slot)] = r.descriptors()
+		kept = append(kept, r.descriptors()...)
 		if r.snapshot().DroppedBytes != r.DroppedBytes {
 			r.carryDropped()
 			s.announce(r)
