@@ -68,6 +68,7 @@ func Run(options Options) error {
 	go plans.Run(ctx)
 	go reporter.Run(ctx)
 	go scheduler.Collect(ctx, st, h.log, h.retention)
+	releaseMemoryWhenQuiet(st)
 
 	closing, startClosing := context.WithCancel(ctx)
 	defer startClosing()

@@ -86,6 +86,9 @@ func (c *checker) checkTask(task *api.Task, at place) {
 	c.checkMeta(task.Meta, at.field("Meta"))
 	c.checkResources(task.Resources, at.field("Resources"))
 	c.checkLifecycle(task.Lifecycle, at.field("Lifecycle"))
+	if hook := task.Lifecycle; task.Leader && hook != nil && !hook.Sidecar {
+		c.refuse(at.field("Leader"), "a %s task that finishes cannot be the leader, as its end would end the group; make a main task the leader", hook.Hook)
+	}
 
 	c.checkConstraints(task.Constraints, at.field("Constraints"))
 	for i, constraint := range task.Constraints {

@@ -77,9 +77,10 @@ func TestRules(t *testing.T) {
 		`30: progress_deadline (10m0s) must`:   {group: `update { healthy_deadline = "10m" }`},
 		`30: a batch job has no rolling`:       {job: batch, group: `update {}`},
 
-		`50: dispatch_payload file "../x" is not`: {task: `dispatch_payload { file = "../x" }`},
-		`30: only one of the 2 allocations`:       {group: "count = 2\nnetwork {\nport \"a\" { static = 80 }\n}"},
-		`30: a canary cannot have static`:         {group: "update { canary = 1 }\nnetwork {\nport \"a\" { static = 80 }\n}"},
+		`50: a prestart task that finishes cannot`: {group: task("other", ""), task: "leader = true\nlifecycle { hook = \"prestart\" }"},
+		`50: dispatch_payload file "../x" is not`:  {task: `dispatch_payload { file = "../x" }`},
+		`30: only one of the 2 allocations`:        {group: "count = 2\nnetwork {\nport \"a\" { static = 80 }\n}"},
+		`30: a canary cannot have static`:          {group: "update { canary = 1 }\nnetwork {\nport \"a\" { static = 80 }\n}"},
 
 		`10: a service job cannot be periodic`:   {job: `periodic { cron = "@daily" }`},
 		`11: invalid cron line "every day"`:      {job: batch + `periodic { crons = ["every day"] }`},

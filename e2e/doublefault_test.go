@@ -1,0 +1,86 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestAStopWithAHungKeeperKeepsARecordedSuccess(t *testing.T) {
+	n := newNodeOutOfTurn(t) // it mostly waits for the keeper
+	done := n.launch(job{ID: "done", Type: "batch", InTask: `kill_timeout = "1s"`})
+	n.launch(job{ID: "web", InTask: `kill_timeout = "1s"`})
+	n.stopAgent()
+	n.finish("done", 0)
+	n.eventually("the exit to be stored", func() bool { return strings.Contains(n.must("ls", dataDir+"/records"), ".exit\n") })
+	keeper := n.mainPID(keeperUnit)
+	n.kill("STOP", keeper)
+
+	n.holdfast("agent", "-stop-tasks")
+	expectEqual(n, "the tasks' processes", len(n.taskProcesses()), 0)
+
+	n.kill("CONT", keeper)
+	n.startAgent()
+	got, _ := n.awaitResult(done)
+	expectEqual(n, "the result", got, result{Outcome: "succeeded"})
+	n.awaitStory("web", "start start")
+	n.expectStory("done", "start exit")
+}
+
+func TestATaskWhoseRecordsAreAllLostIsNotDoubled(t *testing.T) {
+	n := newNode(t)
+	old := n.launch(job{ID: "web"})
+	n.stopAgent()
+	n.sh(`rm -r "$1/state.db" "$1/records"`, dataDir)
+	n.startAgent()
+	n.expectContains("the warnings", strings.Join(n.ps().Warnings, "\n"), "systemctl stop "+old.Scope)
+
+	n.submit(job{ID: "web"})
+	for range 3 {
+		n.eventually("the new copy to wait", func() bool {
+			tasks := n.tasks("web")
+			return len(tasks) == 1 && strings.Contains(tasks[0].Reason, "waiting for an earlier copy")
+		})
+		n.systemctl("restart", agentUnit)
+	}
+	n.expectStory("web", "start")
+	n.kill("TERM", old.PID)
+	n.awaitStory("web", "start SIGTERM exit start")
+}
+
+func TestStopTasksGetsPastARecordThatItCannotRead(t *testing.T) {
+	n := newNode(t)
+	web := n.launch(job{ID: "web"})
+	n.launch(job{ID: "other"})
+	n.stopAgent()
+	n.sh(`rm "$1"; mkdir "$1"`, dataDir+"/records/"+web.AllocID+".alloc")
+	n.holdfast("agent", "-stop-tasks")
+	n.expectStory("web", "start SIGINT exit")
+	n.expectStory("other", "start SIGINT exit")
+}
+
+func TestParkedWorkWaitsThroughRestartsAfterACancelledDrain(t *testing.T) {
+	n := newNode(t)
+	n.launch(job{ID: "web"})
+	batch := n.launch(job{ID: "batch", Type: "batch"})
+	n.holdfast("node", "drain", "-self", "-enable", "-no-deadline", "-detach")
+	n.eventually("the service to be interrupted", func() bool { return n.tasks("web")[0].State == "interrupted" })
+	n.holdfast("node", "drain", "-self", "-disable", "-keep-ineligible")
+
+	n.systemctl("restart", agentUnit)
+	expectEqual(n, "the service's state", n.tasks("web")[0].State, "interrupted")
+	n.holdfast("node", "eligibility", "-self", "-enable")
+	n.awaitStory("web", "start SIGINT exit start")
+	expectEqual(n, "the service's scope", strings.HasSuffix(n.awaitTask("web").Scope, "-2.scope"), true)
+	n.expectUndisturbed(batch)
+}
+
+func TestAnExecTaskCannotChangeTheHostsNullDevice(t *testing.T) {
+	n := newNode(t)
+	before := n.must("stat", "-c", "%U %a", "/dev/null")
+	n.submit(job{
+		ID: "entrypoint", Type: "batch", Driver: "exec", InTask: "logs { disabled = true }",
+		Command: shell("chown nobody /dev/stdin /dev/stdout /dev/null; chmod 600 /dev/stdin /dev/stdout /dev/null; echo fine >/dev/null"),
+	})
+	n.awaitOutcome("entrypoint", "succeeded")
+	expectEqual(n, "the host's /dev/null", n.must("stat", "-c", "%U %a", "/dev/null"), before)
+}
