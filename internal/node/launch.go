@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -109,10 +110,13 @@ func (l *launch) run(ctx context.Context) (keeper.Run, error) {
 	}
 	// From here a stop is the keeper's to carry out.
 	seen, err := l.link.client.Release(l.n.ctx, l.spec.ID, program)
-	if err != nil && !errors.Is(err, keeper.ErrRefused) {
-		err = errUnsure
+	switch {
+	case err == nil:
+		return seen, nil
+	case errors.Is(err, keeper.ErrRefused):
+		return seen, cmp.Or(ctx.Err(), err)
 	}
-	return seen, err
+	return seen, errUnsure
 }
 
 // enrol leaves a gate waiting in the run's scope.

@@ -143,7 +143,7 @@ func (s *server) markReleased(agent *session, id string) (*run, *os.File, error)
 	r := s.runs[id]
 	if s.agent != agent {
 		return nil, nil, errDismissed
-	} else if r == nil || r.gate == nil || r.Exit != nil {
+	} else if r == nil || r.gate == nil || r.calledOff || r.Exit != nil {
 		return nil, nil, fmt.Errorf("run %s has no waiting gate", id)
 	}
 	var group cgroupfs.Ref

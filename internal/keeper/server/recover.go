@@ -3,6 +3,7 @@ package server
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"log"
 	"os"
 	"path/filepath"
@@ -44,6 +45,7 @@ func (s *server) recoverRuns() error {
 		}
 		delete(inherited, slotName(record.Slot))
 	}
+	s.removeLitter(entries)
 	for name, fds := range inherited {
 		closeAll(fds)
 		s.stored.discard(name)
@@ -57,6 +59,19 @@ func (s *server) recoverRuns() error {
 		log.Printf("took over %d runs", len(s.runs))
 	}
 	return nil
+}
+
+// removeLitter removes the files of runs that the last keeper died making or forgetting.
+func (s *server) removeLitter(entries []os.DirEntry) {
+	for _, entry := range entries {
+		id, kind, _ := strings.Cut(entry.Name(), ".")
+		if kind != "stdout" && kind != "stderr" && kind != "run.new" {
+			continue
+		}
+		if _, err := os.Stat(keeper.RecordFile(s.dir, id)); errors.Is(err, fs.ErrNotExist) {
+			_ = os.Remove(filepath.Join(s.dir, entry.Name())) // harmless if it stays
+		}
+	}
 }
 
 func (s *server) adopt(record keeper.Run) (*keeper.Run, error) {

@@ -79,6 +79,7 @@ func (s *server) takeHandover() (map[string][]int, bool) {
 	if err != nil {
 		log.Fatalf("cannot take over from the last keeper: %v", err) // the next one has systemd's copies
 	}
+	_ = os.Remove(s.handoverFile()) // harmless if it stays
 	for _, fds := range last.Runs {
 		setCloseOnExec(fds, unix.FD_CLOEXEC)
 	}
