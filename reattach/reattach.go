@@ -33,10 +33,12 @@ type Kept struct {
 
 // World is what can be seen now.
 type World struct {
+	// Boot names this boot. It is empty if that could not be read.
 	Boot string
 	// Kept holds the keeper's notes by run. It is nil if the keeper could not be asked.
 	Kept map[string]Kept
 	// Exits names the runs whose exit is on disk, from this boot or an earlier one.
+	// It is nil if the disk could not be read.
 	Exits map[string]bool
 	// Scopes names the live scopes. It is nil if systemd could not be asked.
 	Scopes map[string]bool
@@ -87,7 +89,7 @@ func Plan(records []Record, world World) []Action {
 		}
 	}
 	for _, scope := range slices.Sorted(maps.Keys(world.Scopes)) {
-		if !scopes[scope] && world.Kept != nil {
+		if world.Scopes[scope] && !scopes[scope] && world.Kept != nil {
 			add("", scope, Leave, "neither the agent nor the keeper has a record of it")
 		}
 	}
@@ -97,12 +99,18 @@ func Plan(records []Record, world World) []Action {
 func decide(record Record, world World) (Verb, string) {
 	kept, isKept := world.Kept[record.Run]
 	switch {
+	case record.Boot == "" || world.Boot == "":
+		return Wait, "it is not known whether the machine has restarted"
+	case world.Exits == nil && (record.Boot != world.Boot || !isKept):
+		return Wait, "the recorded exits have not been read"
 	case record.Boot != world.Boot && world.Exits[record.Run]:
 		return Finish, "it ended before the machine restarted"
 	case record.Boot != world.Boot:
 		return Finish, "the machine restarted while it ran"
 	case world.Kept == nil:
 		return Wait, "the keeper has not answered"
+	case isKept && !kept.Released && record.Started:
+		return Wait, "the agent saw it start, and the keeper's record does not say so"
 	case isKept && !kept.Released:
 		return CleanUp, "its start was cut short before it ran"
 	case isKept && kept.Exited, !isKept && world.Exits[record.Run]:
@@ -111,6 +119,8 @@ func decide(record Record, world World) (Verb, string) {
 		return Resume, "it is still being stopped"
 	case isKept:
 		return Adopt, "its scope and process match the record"
+	case record.Started && record.Stopping:
+		return Resume, "the keeper had lost its record"
 	case record.Started:
 		// The keeper checks the process's start time, and reports an unknown exit if it is another's.
 		return Adopt, "the keeper had lost its record"

@@ -82,14 +82,17 @@ func (m *Machine) Advance(conditions Conditions) {
 		}
 		g.Parked, m.Changed = "", true
 	}
-	if g.Boot != m.Boot && !g.Live() {
+	if g.Boot != m.Boot {
+		if g.Live() {
+			return // the hooks come first, and those wait for the last boot's runs to be settled
+		}
 		// What a hook prepared may have been in memory.
 		m.rearm(func(policy TaskPolicy) bool { return policy.Role != Main })
 		g.Boot, m.Changed = m.Boot, true
 	}
 	for _, task := range g.Tasks {
-		if policy := m.Policy.Task(task.Name); policy.Role != Poststop {
-			m.startIfDue(task, m.awaitedStage(policy), conditions)
+		if m.Policy.Task(task.Name).Role != Poststop {
+			m.startIfDue(task, conditions)
 		} else {
 			m.explain(task, "waiting for the other tasks to end")
 		}
@@ -103,6 +106,9 @@ func (m *Machine) Advance(conditions Conditions) {
 
 // awaitedStage says which earlier task keeps this one from starting.
 func (m *Machine) awaitedStage(policy TaskPolicy) string {
+	if policy.Role == Poststop {
+		return ""
+	}
 	for _, other := range m.Group.Tasks {
 		earlier := m.Policy.Task(other.Name)
 		switch {
@@ -117,7 +123,7 @@ func (m *Machine) awaitedStage(policy TaskPolicy) string {
 	return ""
 }
 
-func (m *Machine) startIfDue(task *Task, obstacle string, conditions Conditions) {
+func (m *Machine) startIfDue(task *Task, conditions Conditions) {
 	if task.Phase != Waiting && task.Phase != Restarting {
 		return
 	}
@@ -125,6 +131,7 @@ func (m *Machine) startIfDue(task *Task, obstacle string, conditions Conditions)
 		m.wakeAt(task.NextTry)
 		return
 	}
+	obstacle := m.awaitedStage(m.Policy.Task(task.Name))
 	if obstacle == "" && conditions.Blocked != nil {
 		obstacle = conditions.Blocked()
 	}

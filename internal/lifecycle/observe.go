@@ -188,7 +188,8 @@ func (m *Machine) Gone(task *Task) {
 	}
 	run, policy := task.Run, m.Policy.Task(task.Name)
 	result := *run.Result
-	task.Run, task.Outcome, task.FinishedAt, task.AfterBoot = nil, result.Outcome, result.At, run.Boot != m.Boot
+	task.Run, task.Outcome, task.FinishedAt = nil, result.Outcome, result.At
+	task.AfterBoot = run.Boot != m.Boot && result.Outcome == Unknown
 	task.Phase, m.Changed = Dead, true
 
 	groupEnds := m.Group.Stop != nil && m.Group.Stop.Then == ThenEnd && policy.Role != Poststop
@@ -239,7 +240,7 @@ func (m *Machine) charge(task *Task, result Result) {
 		m.emit(task, Event{Type: api.TaskNotRestarting, FailsTask: true, Message: result.Reason + "; " + why})
 		return
 	}
-	if task.AfterBoot && result.Outcome == Unknown {
+	if task.AfterBoot {
 		delay = 0
 	}
 	why := fmt.Sprintf("attempt %d of %d", task.Budget.Used, policy.Attempts)

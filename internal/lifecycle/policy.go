@@ -76,6 +76,9 @@ func NewPolicy(job *api.Job, group *api.TaskGroup, maxKillTimeout time.Duration)
 			taskPolicy.Role = Role(task.Lifecycle.Hook)
 			taskPolicy.Sidecar = task.Lifecycle.Sidecar && taskPolicy.Role != Poststop
 		}
+		if taskPolicy.Role == Poststop {
+			taskPolicy.Restart.KeepTrying = false // or one that always fails would keep the stop from ending
+		}
 		policy.Tasks = append(policy.Tasks, taskPolicy)
 	}
 	return policy

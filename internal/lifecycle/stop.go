@@ -36,7 +36,7 @@ func (m *Machine) decideStop(conditions Conditions) {
 
 // ownEnd returns why the group's own tasks end it, and the event that tells the others.
 func (m *Machine) ownEnd() (order *Order, siblingEvent string) {
-	allEnded := true
+	allEnded, unsettled := true, false
 	var leader, stopped *Task
 	for _, task := range m.Group.Tasks {
 		policy := m.Policy.Task(task.Name)
@@ -50,6 +50,7 @@ func (m *Machine) ownEnd() (order *Order, siblingEvent string) {
 			return &Order{Outcome: outcome, Reason: fmt.Sprintf("task %q gave up: %s", task.Name, task.Reason)}, api.TaskSiblingFailed
 		case task.Phase != Dead:
 			allEnded = allEnded && policy.Sidecar
+			unsettled = unsettled || task.Phase == Ending && task.Run.Result.Outcome != Stopped
 		case task.Outcome != Succeeded:
 			stopped = task
 		case policy.Leader:
@@ -57,10 +58,11 @@ func (m *Machine) ownEnd() (order *Order, siblingEvent string) {
 		}
 	}
 	switch {
-	case stopped != nil: // by an order that the agent lost in a crash
-		return &Order{Outcome: Stopped, Reason: stopped.Reason}, ""
 	case leader != nil:
 		return &Order{Outcome: Succeeded, Reason: fmt.Sprintf("leader task %q has finished", leader.Name)}, api.TaskLeaderDead
+	case stopped != nil && unsettled: // that run's end may be what the lost order was given for
+	case stopped != nil: // by an order that the agent lost in a crash
+		return &Order{Outcome: Stopped, Reason: stopped.Reason}, ""
 	case allEnded:
 		return &Order{Outcome: Succeeded, Reason: "the main tasks have finished"}, ""
 	}
@@ -194,12 +196,14 @@ func (m *Machine) runPoststop(conditions Conditions) (left bool) {
 			} else {
 				reason := fmt.Sprintf("%s, and a poststop task gets %s then", hold.Reason, hold.PoststopLimit)
 				m.stopRun(task, Order{Outcome: Interrupted, Reason: reason}, keeper.StopOrder{}, 0)
-				task.HasStarted = true
+				if !task.HasStarted {
+					task.HasStarted, m.Changed = true, true
+				}
 			}
 		case limited && task.HasStarted:
 			// It has had its turn. The node leaves, and the task is tried again on its return.
 		default:
-			m.startIfDue(task, "", conditions)
+			m.startIfDue(task, conditions)
 		}
 	}
 	return left
@@ -224,11 +228,17 @@ func (m *Machine) end(order Order) {
 	m.Group.End, m.Group.Parked = end, ""
 }
 
+// workDone reports whether the leader has succeeded, or else every main task.
 func (m *Machine) workDone() bool {
+	done := true
 	for _, task := range m.Group.Tasks {
-		if m.Policy.Task(task.Name).Role == Main && task.Outcome != Succeeded {
-			return false
+		switch policy := m.Policy.Task(task.Name); {
+		case policy.Role != Main:
+		case task.Outcome != Succeeded:
+			done = false
+		case policy.Leader:
+			return true
 		}
 	}
-	return true
+	return done
 }
