@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"strings"
 )
 
@@ -28,7 +29,7 @@ func (c Check) Probe(ctx context.Context) Result {
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err // the URL may hold a token
 	}
-	if errors.Is(err, context.DeadlineExceeded) {
+	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded) {
 		return Result{Status: Critical, Summary: "no answer within " + c.Timeout.String()}
 	} else if err != nil {
 		return Result{Status: Critical, Summary: err.Error()}

@@ -15,7 +15,11 @@ import (
 	"holdfast/internal/state"
 )
 
-const retryDelay = time.Second
+const (
+	retryDelay = time.Second
+	// Each write costs a sync and a plan of the job, so news that trickles in gets this long to gather.
+	restAfterWrite = 25 * time.Millisecond
+)
 
 // Deliver passes the node all its assignments, and from then until ctx ends, each change.
 func Deliver(ctx context.Context, st *state.State, n *node.Node) {
@@ -45,12 +49,24 @@ func Deliver(ctx context.Context, st *state.State, n *node.Node) {
 
 func assignments(view *state.View, nodeID string, ids []string) []node.Assignment {
 	var assigned []node.Assignment
-	for _, id := range ids {
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
 		if alloc := view.Allocs[id].Value; alloc != nil && alloc.Node == nodeID {
-			assigned = append(assigned, node.Assignment{Alloc: alloc, Spec: view.SpecOf(alloc), Status: view.Statuses[id].Value})
+			assigned = append(assigned, node.Assignment{Alloc: withJobStop(view, alloc), Spec: view.SpecOf(alloc), Status: view.Statuses[id].Value})
 		}
 	}
 	return assigned
+}
+
+// withJobStop gives an allocation the order that the scheduler is about to, since its job is stopped.
+// A stop then reaches the node in one wave, and not batch by batch.
+func withJobStop(view *state.View, alloc *model.Alloc) *model.Alloc {
+	job := view.Jobs[alloc.Job].Value
+	if alloc.Stop != nil || job == nil || job.Stop == nil {
+		return alloc
+	}
+	stopped := *alloc
+	stopped.Stop = job.Stop
+	return &stopped
 }
 
 // Reporter writes a node's news to the store. What piles up during one write shares the next.
@@ -110,7 +126,8 @@ func (r *Reporter) Run(ctx context.Context) {
 				flushed = append(flushed, item.flushed)
 			}
 		}
-		_, err := r.state.Apply(ctx, r.update(pending))
+		update := r.update(pending)
+		_, err := r.state.Apply(ctx, update)
 		if err == nil {
 			clear(pending)
 		} else if retry = time.After(retryDelay); !failing && ctx.Err() == nil {
@@ -119,6 +136,9 @@ func (r *Reporter) Run(ctx context.Context) {
 		failing = err != nil
 		for _, waiter := range flushed {
 			close(waiter)
+		}
+		if len(update.Steps) > 0 {
+			time.Sleep(restAfterWrite)
 		}
 	}
 }

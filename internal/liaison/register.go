@@ -32,17 +32,58 @@ func Register(view *state.View, self *model.Node, held []records.Record) state.U
 				update.Add(state.PutSpec(record.Spec))
 			}
 		}
-		if view.Jobs[key].Value == nil {
-			job, progress := rebuildJob(byJob[key])
-			update.Add(state.PutJob(key, job).IfUnchanged(0), state.PutProgress(key, progress))
+		if !Lacks(view, byJob[key]) && view.Jobs[key].Value != nil {
+			continue
+		}
+		if job, progress := rebuildJob(byJob[key]); supersedes(job, view.Jobs[key].Value) {
+			keepHistory(view, job, progress)
+			update.Add(state.PutJob(key, job).IfUnchanged(view.Jobs[key].Modified), state.PutProgress(key, progress))
 		}
 		for _, record := range byJob[key] {
-			if id := record.Alloc.ID; view.Allocs[id].Value == nil {
-				update.Add(state.PutAlloc(record.Alloc).IfUnchanged(0), state.PutStatus(id, &model.Status{Alloc: id, Group: record.Group}))
+			if id := record.Alloc.ID; isNews(view, record.Alloc) {
+				update.Add(state.PutAlloc(record.Alloc).IfUnchanged(view.Allocs[id].Modified), state.PutStatus(id, &model.Status{Alloc: id, Group: record.Group}))
 			}
 		}
 	}
 	return update
+}
+
+// isNews reports whether a node's copy of an allocation is one that the store has never held.
+func isNews(view *state.View, held *model.Alloc) bool {
+	stored := view.Allocs[held.ID].Value
+	return stored == nil || held.JobVersion > stored.JobVersion || held.Serial > stored.Serial ||
+		held.Stop != nil && withJobStop(view, stored).Stop == nil
+}
+
+// supersedes reports whether a rebuilt job was asked for later than the stored one, which may be nil.
+func supersedes(rebuilt, stored *model.Job) bool {
+	if stored == nil {
+		return true
+	} else if rebuilt.Incarnation != stored.Incarnation {
+		return rebuilt.Current().Submitted.After(stored.Current().Submitted)
+	}
+	later := cmp.Or(cmp.Compare(rebuilt.Round, stored.Round), cmp.Compare(rebuilt.Current().Number, stored.Current().Number))
+	return later > 0 || later == 0 && rebuilt.Stop != nil && stored.Stop == nil
+}
+
+// keepHistory gives a rebuilt job what an older store knows of its past, so that it can still be reverted.
+func keepHistory(view *state.View, job *model.Job, progress *model.Progress) {
+	stored, last := view.Jobs[job.Key].Value, view.Progress[job.Key].Value
+	if stored == nil || stored.Incarnation != job.Incarnation {
+		return
+	}
+	if current := job.Current(); current.Number > stored.Current().Number {
+		job.Versions = stored.WithVersion(current.Spec, current.Submitted, last).Versions
+		job.Versions[len(job.Versions)-1] = current
+	} else {
+		job.Versions = stored.Versions
+	}
+	if last != nil && last.Incarnation == job.Incarnation {
+		progress.Stable, progress.Deployments = last.Stable, last.Deployments
+		if last.Round == job.Round && last.Results != nil {
+			progress.Results = last.Results
+		}
+	}
 }
 
 // rebuildJob works out what was last asked of a job from its allocations.
@@ -51,6 +92,9 @@ func rebuildJob(held []records.Record) (*model.Job, *model.Progress) {
 		return cmp.Or(cmp.Compare(a.Alloc.Serial, b.Alloc.Serial), a.Alloc.Created.Compare(b.Alloc.Created))
 	}).Alloc
 	job := &model.Job{Key: newest.Job, Incarnation: newest.Incarnation, Round: newest.Round, Stop: newest.Stop, Purged: true}
+	if job.Stop != nil && job.Stop.Outcome == lifecycle.Interrupted { // that work is owed
+		job.Stop = nil
+	}
 	var current records.Record
 	finished := true
 	for _, record := range held {
@@ -69,9 +113,8 @@ func rebuildJob(held []records.Record) (*model.Job, *model.Progress) {
 	}
 	job.Versions = []model.Version{{Number: current.Alloc.JobVersion, Spec: current.Spec.ID, Submitted: current.Alloc.Created}}
 	job.Parent = *current.Spec.Job.ParentID
-	if job.Purged && job.Stop == nil {
-		job.Stop = &lifecycle.Order{Outcome: lifecycle.Stopped, Reason: "the job was purged"}
-	}
+	// Without a stop it is a finished job whose allocations are garbage, and its record keeps it from running again.
+	job.Purged = job.Purged && job.Stop != nil
 	progress := &model.Progress{Incarnation: job.Incarnation, Round: job.Round}
 	if finished && current.Spec.Batch() && job.Stop == nil {
 		progress.Results = collectedResults(current.Spec, job, held)
@@ -82,13 +125,21 @@ func rebuildJob(held []records.Record) (*model.Job, *model.Progress) {
 // collectedResults settles the places of an ended batch job that have no allocation any more.
 // They may have succeeded and been collected, so they must not run again; nor can they count as success.
 func collectedResults(spec *model.Spec, job *model.Job, held []records.Record) map[string]model.Results {
+	type place struct {
+		group string
+		index int
+	}
+	present := map[place]bool{}
+	for _, record := range held {
+		if job.InRound(record.Alloc) {
+			present[place{record.Alloc.Group, record.Alloc.Index}] = true
+		}
+	}
 	results := map[string]model.Results{}
 	for _, group := range spec.Job.TaskGroups {
 		missing := model.Results{Spec: spec.ID}
 		for index := range *group.Count {
-			if !spec.PerNode() && !slices.ContainsFunc(held, func(r records.Record) bool {
-				return job.InRound(r.Alloc) && r.Alloc.Group == *group.Name && r.Alloc.Index == index
-			}) {
+			if !spec.PerNode() && !present[place{*group.Name, index}] {
 				missing.Failed = append(missing.Failed, (&model.Alloc{Index: index}).Place())
 			}
 		}
@@ -97,7 +148,7 @@ func collectedResults(spec *model.Spec, job *model.Job, held []records.Record) m
 	return results
 }
 
-// Lacks reports whether the store is missing any of a node's allocations.
+// Lacks reports whether the store is missing any of a node's allocations, or an order that one was given.
 func Lacks(view *state.View, held []records.Record) bool {
-	return slices.ContainsFunc(held, func(record records.Record) bool { return view.Allocs[record.Alloc.ID].Value == nil })
+	return slices.ContainsFunc(held, func(record records.Record) bool { return isNews(view, record.Alloc) })
 }

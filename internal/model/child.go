@@ -35,8 +35,20 @@ func (s *Spec) NextLaunch(after time.Time) time.Time {
 	if err != nil { // it was checked at submission
 		return time.Time{}
 	}
-	next, _ := s.Job.Periodic.Next(after.In(zone)) // as were the cron lines
-	return next.UTC()
+	lines := s.Job.Periodic.Specs
+	if line := s.Job.Periodic.Spec; line != nil && *line != "" {
+		lines = []string{*line}
+	}
+	// One at a time: given several, Next lets a line that has no time left hide the others.
+	var first time.Time
+	for _, line := range lines {
+		one := api.PeriodicConfig{SpecType: new(api.PeriodicSpecCron), Spec: &line}
+		next, _ := one.Next(after.In(zone)) // the lines were checked too
+		if !next.IsZero() && (first.IsZero() || next.Before(first)) {
+			first = next
+		}
+	}
+	return first.UTC()
 }
 
 // NewJob returns the record of a job that is submitted for the first time.

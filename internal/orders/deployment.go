@@ -30,6 +30,9 @@ func editDeployment(view *state.View, id string, edit func(*model.Deployment) er
 // Promote lets the canaries of those groups, or of all if none is named, take over.
 func Promote(view *state.View, id string, groups []string, origin Origin) (state.Update, error) {
 	return editDeployment(view, id, func(d *model.Deployment) error {
+		if d.FailedBy != "" {
+			return refuse("it was marked as failed by %s", d.FailedBy)
+		}
 		for _, name := range groups {
 			if _, deployed := d.Groups[name]; !deployed {
 				return refuse("it has no group %q", name)

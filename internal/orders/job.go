@@ -92,9 +92,11 @@ func Dispatch(view *state.View, key model.JobKey, request Dispatched, origin Ori
 	} else if !parent.Job.IsParameterized() {
 		return state.Update{}, "", refuse("job %q is not parameterized", key.ID)
 	}
-	for _, child := range view.Children(key) {
-		if token := view.CurrentSpec(child).Job.DispatchIdempotencyToken; request.Token != "" && token != nil && *token == request.Token {
-			return state.Update{}, child.Key.ID, nil
+	if request.Token != "" {
+		for _, child := range view.Children(key) {
+			if token := view.CurrentSpec(child).Job.DispatchIdempotencyToken; token != nil && *token == request.Token {
+				return state.Update{}, child.Key.ID, nil
+			}
 		}
 	}
 	if err := checkDispatch(parent, request); err != nil {

@@ -60,8 +60,8 @@ func (j *jobPlan) openDeployment() {
 
 // canariesFor is zero unless there is a running allocation to protect from the new version.
 func (j *jobPlan) canariesFor(group *api.TaskGroup) int {
-	if *j.spec.Job.Type == api.JobTypeService && *group.Update.MaxParallel > 0 && slices.ContainsFunc(j.allocs, func(alloc *model.Alloc) bool {
-		return alloc.Group == *group.Name && j.job.InRound(alloc) && !alloc.Canary && j.live(alloc) && !j.upToDate(alloc.Spec, alloc.Group)
+	if *j.spec.Job.Type == api.JobTypeService && *group.Update.MaxParallel > 0 && slices.ContainsFunc(j.byGroup[*group.Name], func(alloc *model.Alloc) bool {
+		return j.job.InRound(alloc) && !alloc.Canary && j.live(alloc) && !j.upToDate(alloc.Spec, alloc.Group)
 	}) {
 		return *group.Update.Canary
 	}
@@ -154,13 +154,18 @@ func (g *groupPlan) judge() (model.DeployedGroup, string) {
 	progress := last
 	progress.Placed, progress.Healthy, progress.Unhealthy = 0, 0, 0
 	stuck, parked := false, false
-	for _, alloc := range slices.Concat(g.allocs, g.placed) {
-		if alloc = g.latest(alloc); alloc.Deployment != g.deployment.ID || alloc.Group != g.name {
+	listed := map[string]bool{}
+	for _, id := range last.CanaryIDs {
+		listed[id] = true
+	}
+	progress.CanaryIDs = slices.Clip(last.CanaryIDs) // so that appending leaves the stored record alone
+	for _, alloc := range g.byGroup[g.name] {
+		if alloc = g.latest(alloc); alloc.Deployment != g.deployment.ID {
 			continue
 		}
 		progress.Placed++
-		if alloc.Canary && !slices.Contains(progress.CanaryIDs, alloc.ID) {
-			progress.CanaryIDs = append(slices.Clone(progress.CanaryIDs), alloc.ID)
+		if alloc.Canary && !listed[alloc.ID] {
+			progress.CanaryIDs = append(progress.CanaryIDs, alloc.ID)
 		}
 		status := g.view.Statuses[alloc.ID].Value
 		switch verdict := g.health(alloc); {
@@ -183,9 +188,11 @@ func (g *groupPlan) judge() (model.DeployedGroup, string) {
 		goal = progress.Canaries
 	}
 	overdue := !g.now.Before(progress.RequireProgressBy)
+	// A group that was only waiting, for promotion or for another group, has not used up its time.
+	setBack := last.Healthy >= goal && progress.Healthy < goal
 	if progress.ProgressDeadline == 0 || progress.Placed == 0 {
 		return progress, ""
-	} else if last.Placed == 0 || progress.Healthy > last.Healthy || parked && overdue {
+	} else if last.Placed == 0 || progress.Healthy > last.Healthy || setBack || parked && overdue {
 		progress.RequireProgressBy = g.now.Add(progress.ProgressDeadline)
 	}
 	// Time in which no agent ran is not held against the new version.

@@ -19,9 +19,10 @@ type groupPlan struct {
 	places []place
 	// frozen is set while old allocations must keep their version: before promotion, and after a failed deployment.
 	frozen bool
-	// turns is how many more running allocations may be replaced now.
-	turns int
-	// refusal is why the last placement failed. The group's other empty places would fare no better.
+	// outdated holds the places whose running holders are to be replaced, and refilled the keys of those just filled.
+	outdated []place
+	refilled map[string]bool
+	// refusal is why an empty place could not be filled. The group's other empty places would fare no better.
 	refusal string
 }
 
@@ -38,7 +39,7 @@ type place struct {
 
 // survey lists the group's places, and marks their holders as wanted.
 func (j *jobPlan) survey(group *api.TaskGroup) *groupPlan {
-	g := &groupPlan{jobPlan: j, group: group, name: *group.Name, turns: math.MaxInt}
+	g := &groupPlan{jobPlan: j, group: group, name: *group.Name, refilled: map[string]bool{}}
 	if j.spec.PerNode() {
 		g.surveyNodes()
 	} else {
@@ -46,7 +47,7 @@ func (j *jobPlan) survey(group *api.TaskGroup) *groupPlan {
 	}
 	if d := j.deployment; d != nil {
 		if progress, deployed := d.Groups[g.name]; deployed {
-			g.frozen, g.turns = !d.Active() || progress.AwaitsPromotion(), *group.Update.MaxParallel
+			g.frozen = !d.Active() || progress.AwaitsPromotion() || d.FailedBy != ""
 			if d.Active() && progress.AwaitsPromotion() {
 				g.addPlaces(progress.Canaries, true)
 			}
@@ -59,13 +60,8 @@ func (j *jobPlan) survey(group *api.TaskGroup) *groupPlan {
 		if p.holder = holders[p.key]; p.canary {
 			p.holder = canaries[p.key]
 		}
-		if p.holder == nil {
-			continue
-		}
-		j.wanted[p.holder.ID] = true
-		// One that has failed still counts, or a bad version would go on to take down every old copy.
-		if j.deployment != nil && p.holder.Deployment == j.deployment.ID && (g.health(p.holder) != lifecycle.Healthy || !g.live(p.holder)) {
-			g.turns--
+		if p.holder != nil {
+			j.wanted[p.holder.ID] = true
 		}
 	}
 	return g
@@ -81,8 +77,15 @@ func (g *groupPlan) surveyNodes() {
 	if *g.group.Count == 0 {
 		return
 	}
+	// A running task is not stopped for a change in its node.
+	running := map[string]bool{}
+	for _, alloc := range g.byGroup[g.name] {
+		if g.job.InRound(alloc) && g.live(alloc) && alloc.Spec == g.spec.ID {
+			running[alloc.Node] = true
+		}
+	}
 	for _, h := range g.cluster.all() {
-		if unsuitable(h.Node, g.spec.Job, g.group) == "" {
+		if running[h.ID] || unsuitable(h.Node, g.spec.Job, g.group) == "" {
 			g.places = append(g.places, place{key: h.ID, host: h})
 		}
 	}
@@ -95,12 +98,12 @@ func (g *groupPlan) surveyNodes() {
 func (g *groupPlan) holders() (holders, canaries map[string]*model.Alloc) {
 	holders, canaries = map[string]*model.Alloc{}, map[string]*model.Alloc{}
 	var promoted []*model.Alloc
-	for _, alloc := range g.allocs {
+	for _, alloc := range g.byGroup[g.name] {
 		switch {
-		case alloc.Group != g.name || !g.job.InRound(alloc):
+		case !g.job.InRound(alloc):
 		case !alloc.Canary:
 			holders[alloc.Place()] = alloc
-		case alloc.Stop == nil && g.isPromoted(alloc):
+		case g.live(alloc) && g.isPromoted(alloc):
 			promoted = append(promoted, alloc)
 		case g.upToDate(alloc.Spec, g.name) && (alloc.Stop == nil || g.deployment != nil && alloc.Deployment == g.deployment.ID):
 			canaries[alloc.Place()] = alloc
@@ -126,7 +129,7 @@ func (g *groupPlan) fill() {
 	for _, p := range g.places {
 		outcome, known := remembered[p.key]
 		switch {
-		case p.holder != nil && (!known || g.end(p.holder) == nil):
+		case p.holder != nil && (!known || g.end(p.holder) == nil || outcome == lifecycle.Failed && g.end(p.holder).WorkDone):
 			outcome = g.tend(p)
 		case known:
 			g.tally(g.name).Ignore++
@@ -136,4 +139,31 @@ func (g *groupPlan) fill() {
 		}
 		g.record(p, outcome)
 	}
+	// Replacements come last, since whatever else has joined the deployment takes up their turns.
+	turns := g.turns()
+	for _, p := range g.outdated {
+		// What is unhealthy serves nobody, so it need not wait its turn.
+		if (turns > 0 || g.health(p.holder) == lifecycle.Unhealthy) && g.replace(p) {
+			turns--
+		}
+	}
+}
+
+// turns is how many running allocations max_parallel allows to be replaced now.
+func (g *groupPlan) turns() int {
+	if g.deploymentFor(g.job.Current()) == "" {
+		return math.MaxInt
+	}
+	turns := *g.group.Update.MaxParallel
+	for _, p := range g.places {
+		if g.refilled[p.key] {
+			turns--
+		} else if p.holder != nil {
+			// One that has failed still counts, or a bad version would go on to take down every old copy.
+			if holder := g.latest(p.holder); holder.Deployment == g.deployment.ID && (g.health(holder) != lifecycle.Healthy || !g.live(holder)) {
+				turns--
+			}
+		}
+	}
+	return turns
 }

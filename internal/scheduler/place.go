@@ -20,10 +20,7 @@ func (g *groupPlan) tend(p place) lifecycle.Outcome {
 		g.updateInPlace(holder, version)
 	case g.live(holder):
 		tally.DestructiveUpdate++
-		// What is unhealthy serves nobody, so it need not wait its turn.
-		if g.turns > 0 || g.health(holder) == lifecycle.Unhealthy {
-			g.replace(p)
-		}
+		g.outdated = append(g.outdated, p)
 	case end == nil && g.spec.Batch() && current:
 		// It may yet finish before the stop reaches it, and a success must not run again.
 	case end != nil && current && end.WorkDone && g.spec.Batch():
@@ -70,15 +67,15 @@ func (g *groupPlan) deploymentFor(version model.Version) string {
 }
 
 // replace stops a live holder, but only if its successor has a place.
-func (g *groupPlan) replace(p place) {
+func (g *groupPlan) replace(p place) bool {
 	spec := g.view.SpecOf(p.holder)
 	g.cluster.count(p.holder, spec, -1)
 	placed := g.put(p, g.job.Current(), nil)
 	g.cluster.count(p.holder, spec, 1)
 	if placed {
-		g.turns--
 		g.stop(p.holder, g.replacedOrder())
 	}
+	return placed
 }
 
 func (j *jobPlan) replacedOrder() lifecycle.Order {
@@ -114,19 +111,23 @@ func (g *groupPlan) put(p place, version model.Version, history []model.Reschedu
 	if p.host != nil {
 		candidates = []*host{p.host}
 	}
-	if g.refusal == "" || p.host != nil || p.holder != nil {
-		g.refusal = g.cluster.place(alloc, g.view.Specs[g.job.Key][version.Spec], candidates)
+	refusal, empty := g.refusal, p.host == nil && p.holder == nil
+	if refusal == "" || !empty {
+		refusal = g.cluster.place(alloc, g.view.Specs[g.job.Key][version.Spec], candidates)
 	}
-	if g.refusal != "" {
+	if refusal != "" {
+		if empty {
+			g.refusal = refusal
+		}
 		if g.progress.Pending == nil {
 			g.progress.Pending = map[string]model.Unplaced{}
 		}
-		g.progress.Pending[g.name] = model.Unplaced{Count: g.progress.Pending[g.name].Count + 1, Reason: g.refusal}
+		g.progress.Pending[g.name] = model.Unplaced{Count: g.progress.Pending[g.name].Count + 1, Reason: refusal}
 		g.WaitsForRoom = true
 		return false
 	}
 	g.serial++
 	alloc.ID, alloc.Serial = g.newID(), g.serial
-	g.placed = append(g.placed, alloc)
+	g.placed, g.byGroup[g.name], g.refilled[p.key] = append(g.placed, alloc), append(g.byGroup[g.name], alloc), true
 	return true
 }

@@ -50,7 +50,9 @@ type jobPlan struct {
 	spec     *model.Spec
 	progress model.Progress
 	allocs   []*model.Alloc
-	serial   uint64
+	// byGroup holds the allocations by group, oldest first, with those that this plan places.
+	byGroup map[string][]*model.Alloc
+	serial  uint64
 	// deployment is that of the current version, in any status, or nil.
 	deployment *model.Deployment
 	preview    bool
@@ -60,6 +62,8 @@ type jobPlan struct {
 	// changed holds the new content of allocations, and placed the new ones among them, in order.
 	changed map[string]*model.Alloc
 	placed  []*model.Alloc
+	// evicted holds the running allocations that this plan stops.
+	evicted []*model.Alloc
 	// busy is set if any place has work ahead of it.
 	busy     bool
 	results  map[string]model.Results
@@ -92,6 +96,10 @@ func (p *Planner) Plan(key model.JobKey) Plan {
 	}
 	j.conclude()
 	j.write()
+	// This plan may fail to be stored where the next is not, so the room that it frees is not for other jobs yet.
+	for _, alloc := range j.evicted {
+		j.cluster.count(alloc, j.view.SpecOf(alloc), 1)
+	}
 	return j.Plan
 }
 
@@ -101,11 +109,11 @@ func (p *Planner) begin(key model.JobKey) *jobPlan {
 	j := &jobPlan{
 		Planner: p, view: view, job: row.Value, spec: view.CurrentSpec(row.Value), allocs: view.AllocsOf(key),
 		wanted: map[string]bool{}, changed: map[string]*model.Alloc{}, results: map[string]model.Results{},
-		updates: map[string]*api.DesiredUpdates{}, same: map[specGroup]bool{},
+		updates: map[string]*api.DesiredUpdates{}, same: map[specGroup]bool{}, byGroup: map[string][]*model.Alloc{},
 	}
 	j.Update.WhileJobIs(key, row.Modified)
-	if len(j.allocs) > 0 {
-		j.serial = j.allocs[len(j.allocs)-1].Serial
+	for _, alloc := range j.allocs {
+		j.serial, j.byGroup[alloc.Group] = alloc.Serial, append(j.byGroup[alloc.Group], alloc)
 	}
 	if last := view.Progress[key].Value; last != nil && last.Incarnation == j.job.Incarnation {
 		j.progress = *last
@@ -180,7 +188,9 @@ func (j *jobPlan) stopUnwanted() {
 		if purged && !alloc.Collect {
 			j.edit(alloc).Collect = true
 		}
-		if j.wanted[alloc.ID] || alloc.Stop != nil {
+		// The latest order speaks for the job then, and an interruption would say that work is owed.
+		misleading := j.job.Stop != nil && alloc.Serial == j.serial && alloc.Stop != nil && alloc.Stop.Outcome != j.job.Stop.Outcome
+		if j.wanted[alloc.ID] || alloc.Stop != nil && !misleading {
 			continue
 		}
 		order := lifecycle.Order{Outcome: lifecycle.Stopped, Reason: "the job no longer needs this allocation"}
@@ -206,6 +216,7 @@ func (j *jobPlan) stopUnwanted() {
 func (j *jobPlan) stop(alloc *model.Alloc, order lifecycle.Order) {
 	if j.live(alloc) {
 		j.cluster.count(alloc, j.view.SpecOf(alloc), -1)
+		j.evicted = append(j.evicted, alloc)
 	}
 	j.edit(alloc).Stop = &order
 }
@@ -220,14 +231,16 @@ func (j *jobPlan) wakeAt(at time.Time) {
 	}
 }
 
-// write puts stops before placements, so that a node never hears of a successor first,
+// write puts stops before promotions and placements, so that a node never hears of a successor first,
 // and the progress last, so that a job is settled only when its allocations are.
 func (j *jobPlan) write() {
 	used := map[model.SpecID]bool{}
-	for _, alloc := range j.allocs {
-		used[alloc.Spec] = true
-		if changed := j.changed[alloc.ID]; changed != nil {
-			j.Update.Add(state.PutAlloc(changed).IfUnchanged(j.view.Allocs[alloc.ID].Modified))
+	for _, stopped := range []bool{true, false} {
+		for _, alloc := range j.allocs {
+			used[alloc.Spec] = true
+			if changed := j.changed[alloc.ID]; changed != nil && (changed.Stop != nil) == stopped {
+				j.Update.Add(state.PutAlloc(changed).IfUnchanged(j.view.Allocs[alloc.ID].Modified))
+			}
 		}
 	}
 	for _, alloc := range j.placed {

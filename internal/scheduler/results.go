@@ -19,15 +19,18 @@ func (g *groupPlan) rememberedResults() map[string]lifecycle.Outcome {
 		g.progress.Results = maps.Clone(g.progress.Results)
 		delete(g.progress.Results, g.name)
 		return nil
+	} else if results.Spec != g.spec.ID {
+		// Forgotten for good, or going back to that version would bring back failures that have been made up for.
+		results = model.Results{Spec: g.spec.ID, Succeeded: results.Succeeded}
+		g.progress.Results = maps.Clone(g.progress.Results)
+		g.progress.Results[g.name] = results
 	}
 	outcomes := map[string]lifecycle.Outcome{}
 	for _, key := range results.Succeeded {
 		outcomes[key] = lifecycle.Succeeded
 	}
-	if results.Spec == g.spec.ID {
-		for _, key := range results.Failed {
-			outcomes[key] = lifecycle.Failed
-		}
+	for _, key := range results.Failed {
+		outcomes[key] = lifecycle.Failed
 	}
 	return outcomes
 }

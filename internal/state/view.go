@@ -36,7 +36,7 @@ type View struct {
 type Touched struct {
 	// Jobs includes those whose allocations or statuses changed.
 	Jobs []model.JobKey
-	// Allocs holds the allocations that were written.
+	// Allocs holds the allocations that were written, and those of a job that was stopped.
 	Allocs []string
 	Nodes  bool
 }
@@ -77,10 +77,11 @@ func (v *View) apply(change store.Change, touched *Touched) error {
 	var err error
 	switch kind {
 	case formatKey:
-		err = json.Unmarshal(change.Value, &v.format)
+		if err = json.Unmarshal(change.Value, &v.format); v.format > format {
+			return ErrNewer
+		}
 	case jobKind:
-		err = set(v.Jobs, parseJobKey(rest), change)
-		touched.Jobs = append(touched.Jobs, parseJobKey(rest))
+		err = v.applyJob(parseJobKey(rest), change, touched)
 	case progressKind:
 		err = set(v.Progress, parseJobKey(rest), change)
 		touched.Jobs = append(touched.Jobs, parseJobKey(rest))
@@ -105,6 +106,15 @@ func (v *View) apply(change store.Change, touched *Touched) error {
 		return fmt.Errorf("cannot read the stored record %q: %w", change.Key, err)
 	}
 	return nil
+}
+
+func (v *View) applyJob(key model.JobKey, change store.Change, touched *Touched) error {
+	err := set(v.Jobs, key, change)
+	touched.Jobs = append(touched.Jobs, key)
+	if job := v.Jobs[key].Value; job != nil && job.Stop != nil {
+		touched.Allocs = slices.AppendSeq(touched.Allocs, maps.Keys(v.allocsByJob[key]))
+	}
+	return err
 }
 
 func (v *View) applySpec(rest string, change store.Change) error {
