@@ -13,13 +13,14 @@ import (
 // A success holds for as long as the tasks are the same, and a failure until anything is changed.
 func (g *groupPlan) rememberedResults() map[string]lifecycle.Outcome {
 	results, ok := g.progress.Results[g.name]
-	if !ok {
+	switch {
+	case !ok:
 		return nil
-	} else if !g.upToDate(results.Spec, g.name) {
+	case !g.upToDate(results.Spec, g.name):
 		g.progress.Results = maps.Clone(g.progress.Results)
 		delete(g.progress.Results, g.name)
 		return nil
-	} else if results.Spec != g.spec.ID {
+	case results.Spec != g.spec.ID:
 		// Forgotten for good, or going back to that version would bring back failures that have been made up for.
 		results = model.Results{Spec: g.spec.ID, Succeeded: results.Succeeded}
 		g.progress.Results = maps.Clone(g.progress.Results)
