@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	_ "time/tzdata" // so that a periodic job does not depend on the host keeping its time zones
 
 	urfave "github.com/urfave/cli/v2"
 

@@ -104,7 +104,7 @@ func (c *checker) checkPeriodic(job *api.Job, at place) {
 		c.checkCron(spec, at.field("Specs").item(i))
 	}
 	if _, err := time.LoadLocation(*periodic.TimeZone); err != nil {
-		c.refuse(at.field("TimeZone"), `unknown time_zone %q; use a name such as "Europe/Berlin", and see that tzdata is installed`, *periodic.TimeZone)
+		c.refuse(at.field("TimeZone"), `unknown time_zone %q; use a name such as "Europe/Berlin"`, *periodic.TimeZone)
 	}
 }
 

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"fmt"
 	"slices"
 	"syscall"
 	"time"
@@ -62,4 +63,13 @@ func (m *Machine) Note(task *Task, event Event) {
 	task.Events = slices.Concat(kept[max(0, len(kept)-maxEvents+1):], []Event{event})
 	m.Events = append(m.Events, TaskEvent{Task: task.Name, Event: event})
 	m.Changed = true
+}
+
+// Dropped takes in the keeper's count of a run's output that could not be written.
+func (m *Machine) Dropped(task *Task, total uint64) {
+	if run := task.Run; run != nil && total > run.DroppedBytes {
+		m.Note(task, Event{Type: EventLogsDropped, Message: fmt.Sprintf(
+			"%d bytes of output could not be written, so the logs have a gap; the keeper's journal has the cause", total-run.DroppedBytes)})
+		run.DroppedBytes = total
+	}
 }

@@ -28,6 +28,7 @@ func (m *Machine) Observe(task *Task, seen keeper.Run) {
 			m.emit(task, Event{Type: api.TaskStarted, Time: seen.StartedAt, Message: fmt.Sprintf("started as PID %d in %s", seen.Main.PID, run.Scope)})
 		}
 	}
+	m.Dropped(task, seen.DroppedBytes)
 	if seen.Stop != nil && run.Stop == nil {
 		// The agent that gave the order died before it had stored it.
 		run.Stop = &RunStop{

@@ -142,6 +142,8 @@ type Run struct {
 	Stop *RunStop `json:",omitempty"`
 	// Result is set in the Ending phase.
 	Result *Result `json:",omitempty"`
+	// DroppedBytes is how much lost output has been reported.
+	DroppedBytes uint64 `json:",omitempty"`
 	// Unkillable is set if SIGKILL has not emptied the cgroup.
 	Unkillable bool `json:",omitempty"`
 }

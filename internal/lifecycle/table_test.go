@@ -92,6 +92,7 @@ var table = map[string]struct {
 	"Delayed":              {always(func(m *Machine, t *Task) { m.Delayed(t, "why") }), "- | starting | - | - | - | -"},
 	"Reattached":           {always(func(m *Machine, t *Task) { m.Reattached(t, "why") }), "- | - | running: Reattached | - | - | -"},
 	"Unkillable":           {always(func(m *Machine, t *Task) { m.Unkillable(t, []int{7}) }), "- | starting: Unkillable | running: Unkillable | ending failed: Unkillable | - | -"},
+	"Dropped":              {always(func(m *Machine, t *Task) { m.Dropped(t, 7); m.Dropped(t, 7) }), "- | starting: Logs Dropped | running: Logs Dropped | ending failed: Logs Dropped | - | -"},
 	"Gone":                 {always((*Machine).Gone), "- | - | - | restarting: Restarting | - | -"},
 	"Reclaim a known run":  {reclaimed(1), "- | - | - | - | - | -"},
 	"Reclaim a later run":  {reclaimed(2), "starting | starting | starting | starting | starting | starting"},

@@ -7,8 +7,6 @@ import (
 	"os"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"holdfast/cgroup"
 	"holdfast/internal/keeper"
 	"holdfast/internal/lifecycle"
@@ -145,10 +143,7 @@ func (n *Node) empty(a *allocation, run lifecycle.Run, link *keeperLink) {
 	}
 	n.post(func() {
 		n.decideFor(a, run.ID, func(m *lifecycle.Machine, task *lifecycle.Task) {
-			if dropped > 0 {
-				m.Note(task, lifecycle.Event{Type: lifecycle.EventLogsDropped, Message: fmt.Sprintf(
-					"%s of output could not be written to the logs; see the journal of %s", humanize.IBytes(dropped), n.Instance.KeeperUnit())})
-			}
+			m.Dropped(task, dropped)
 			m.Gone(task)
 		})
 		a.lastOutcome = a.changes

@@ -26,6 +26,8 @@ type stream struct {
 	fifo    string
 	poller  *poller
 	dropped atomic.Uint64
+	// resumed is called when output is written again after some was dropped.
+	resumed func()
 	// pipe is our end, or -1. It changes only with both mu and, for a known run, the server's lock held,
 	// or once the run has been dropped.
 	pipe int
@@ -41,9 +43,31 @@ func (s *server) newStreams(spec keeper.Spec) []*stream {
 		return nil
 	}
 	newStream := func(suffix string, series logfile.Series) *stream {
-		return &stream{fifo: filepath.Join(s.dir, spec.ID+suffix), poller: s.logs, pipe: -1, out: logfile.NewWriter(series, spec.LogLimits)}
+		return &stream{
+			fifo: filepath.Join(s.dir, spec.ID+suffix), poller: s.logs, pipe: -1, out: logfile.NewWriter(series, spec.LogLimits),
+			resumed: func() { s.reportGap(spec.ID) },
+		}
 	}
 	return []*stream{newStream(".stdout", spec.Stdout), newStream(".stderr", spec.Stderr)}
+}
+
+func (s *server) reportGap(id string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if r := s.runs[id]; r != nil {
+		s.recordDropped(r)
+	}
+}
+
+// recordDropped moves the streams' counts into the record.
+func (s *server) recordDropped(r *run) {
+	before := r.DroppedBytes
+	for _, stream := range r.streams {
+		r.DroppedBytes += stream.dropped.Swap(0)
+	}
+	if r.DroppedBytes != before {
+		s.announce(r)
+	}
 }
 
 // touch makes the log file, so that it exists before any output does.
@@ -113,6 +137,9 @@ func (st *stream) pump() {
 			if !st.failing {
 				log.Printf("dropping the output of %s until its log can be written: %v", filepath.Base(st.fifo), err)
 			}
+		}
+		if st.failing && err == nil {
+			go st.resumed() // it takes the server's lock
 		}
 		st.failing = err != nil
 	}

@@ -39,10 +39,7 @@ func (s *server) upgrade(program string) error {
 		}
 		next.Runs[slotName(r.Slot)] = r.descriptors()
 		kept = append(kept, r.descriptors()...)
-		if r.snapshot().DroppedBytes != r.DroppedBytes {
-			r.carryDropped()
-			s.announce(r)
-		}
+		s.recordDropped(r)
 	}
 	data, err := json.Marshal(next)
 	if err != nil {
@@ -56,13 +53,6 @@ func (s *server) upgrade(program string) error {
 	log.Printf("upgrading to %s with %d runs", program, len(s.runs))
 	environment := append(os.Environ(), handoverVariable+"="+strconv.Itoa(os.Getpid()))
 	return fmt.Errorf("cannot execute %s: %w", program, syscall.Exec(program, append([]string{program}, os.Args[1:]...), environment))
-}
-
-// carryDropped moves the streams' counts into the record.
-func (r *run) carryDropped() {
-	for _, stream := range r.streams {
-		r.DroppedBytes += stream.dropped.Swap(0)
-	}
 }
 
 func (s *server) takeHandover() (map[string][]int, bool) {
