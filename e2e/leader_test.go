@@ -100,7 +100,7 @@ func TestSidecarNeverOutlivesItsLeader(t *testing.T) {
 				n.expectSidecarGoneInTime(run, ordered, true)
 				n.awaitEnded(run.alloc)
 				if cause.name == "update" { // only a start needs systemd, so only here can the agent's own call time out
-					n.awaitSaying("systemd", "alloc", "status", n.allocs(run.job.ID)[1].ID)
+					n.awaitSaying("systemd is not answering", "alloc", "status", n.allocs(run.job.ID)[1].ID)
 				}
 				must(n.t, n.ThawInit())
 				conclude(n, run)

@@ -52,6 +52,7 @@ func TestPeriodicJobs(t *testing.T) {
 		must(n.t, err)
 		due := time.Now().Add(3 * time.Hour).Truncate(time.Minute)
 		n.runJob(0, periodicJob("nightly", witness("nightly", "exit=8"), crons(due.In(location).Format("4 15 * * *")), fmt.Sprintf("time_zone = %q", zone)))
+		n.must("rm", "-rf", "/usr/share/zoneinfo") // a minimal host has none
 		n.restartAgent()
 		n.awaitSaying(due.UTC().Format("15:04:05"), "job", "status", "nightly")
 		expectEqual(n, "the next launch", n.jobDetail("nightly").NextLaunch.Unix(), due.Unix())
