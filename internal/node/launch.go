@@ -22,8 +22,8 @@ import (
 )
 
 const (
-	// systemd makes scopes one at a time. A few launches at once keep it busy.
-	parallelLaunches = 4
+	// systemd makes scopes one at a time. This many launches at once keep it busy while others wait on the disk.
+	parallelLaunches = 16
 	systemdPatience  = 10 * time.Second
 )
 
