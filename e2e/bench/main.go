@@ -33,7 +33,7 @@ func main() {
 	flag.StringVar(&s.deb, "deb", "", "the `package` to measure")
 	flag.IntVar(&s.tasks, "tasks", targetTasks, "the `number` of tasks in the job")
 	flag.IntVar(&s.rounds, "rounds", 5, "the `number` of rounds, each on a new node")
-	flag.DurationVar(&s.idle, "idle", 10*time.Second, "how long each round watches the idle node")
+	flag.DurationVar(&s.idle, "idle", 30*time.Second, "how long each round watches the idle node")
 	flag.Parse()
 
 	ctx, _ := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
