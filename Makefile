@@ -1,7 +1,6 @@
 VERSION ?= 0.1.0
 HOST_ARCH := $(shell go env GOARCH)
 ARCHES ?= amd64 arm64
-PREFIX ?= /usr
 
 NFPM := build/tools/nfpm-v2.48.0
 LINT := build/tools/golangci-lint-v2.15.0
