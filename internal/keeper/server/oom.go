@@ -1,7 +1,11 @@
 package server
 
 import (
+	"encoding/binary"
 	"path"
+	"slices"
+
+	"golang.org/x/sys/unix"
 
 	"holdfast/internal/cgroupfs"
 	"holdfast/internal/keeper"
@@ -9,20 +13,36 @@ import (
 
 // oomLedger tells whether the kernel OOM-killed anything in a run. systemd removes an empty cgroup
 // at once, counters and all, but the slice above still counts the kill: what the slice has counted
-// and no other run explains belongs to the run whose cgroup has gone.
+// and no other run explains belongs to the runs whose cgroups have gone.
 type oomLedger struct {
 	slice cgroupfs.Ref
 	// settled is the number of the slice's kills that belong to runs that have ended.
 	settled uint64
+
+	// A notice that a run's memory.events has changed outlives its cgroup. It is read only at an exit.
+	inotify int
+	watches map[*run]int
+	noticed map[int]bool
+}
+
+func newOOMLedger() oomLedger {
+	inotify, _ := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK) // without it, exits alone tell runs apart
+	return oomLedger{inotify: inotify, watches: map[*run]int{}, noticed: map[int]bool{}}
 }
 
 func oomKills(group cgroupfs.Ref) (uint64, error) { return group.Counter("memory.events", "oom_kill") }
 
-// track starts the count for the slice that holds the run, if it is a new one.
+// track watches a run, and starts the count for its slice if that is a new one.
 func (l *oomLedger) track(runs map[string]*run, r *run) {
+	if r.Exit != nil {
+		return
+	}
+	if watch, err := unix.InotifyAddWatch(l.inotify, cgroupfs.Mount+r.Cgroup.Path+"/memory.events", unix.IN_MODIFY|unix.IN_ONESHOT); err == nil {
+		l.watches[r], l.noticed[watch] = watch, false
+	}
 	if slice, err := cgroupfs.At(path.Dir(r.Cgroup.Path)); err == nil && slice != l.slice {
-		*l = oomLedger{slice: slice}
-		l.settled = l.unexplained(runs)
+		l.slice, l.settled = slice, 0
+		l.settled, _ = l.unexplained(runs)
 	}
 }
 
@@ -31,40 +51,107 @@ func (l *oomLedger) settle(runs map[string]*run, r *run, exit keeper.Exit) bool 
 	if !r.Released {
 		return false
 	}
+	l.readNotices()
+	defer l.unwatch(r)
 	kills, err := oomKills(r.Cgroup)
 	if err != nil {
-		kills = l.unexplained(runs)
-		// Several cgroups may have gone at once. The kill is then for one that SIGKILL ended.
-		if kills > 0 && exit.Signal != sigkill && anotherWasKilled(runs, r) {
-			return false
+		var gone []*run
+		kills, gone = l.unexplained(runs)
+		var rivals []int
+		for _, other := range gone {
+			if other != r {
+				status, _ := other.Main.ZombieStatus() // unknown ranks lowest
+				rivals = append(rivals, l.suspicion(other, status.Signal() == sigkill, status != 0))
+			}
 		}
+		kills = share(kills, l.suspicion(r, exit.Signal == sigkill, exit.Code != 0 || exit.Signal != 0), rivals)
 	}
 	l.settled += kills
 	return kills > 0
 }
 
-func (l *oomLedger) unexplained(runs map[string]*run) uint64 {
-	total, err := oomKills(l.slice)
-	if l.slice.Path == "" || err != nil || total <= l.settled {
-		return 0
+// suspicion orders runs whose cgroups have gone at the same time.
+func (l *oomLedger) suspicion(r *run, killed, failed bool) int {
+	rank := 0
+	if killed {
+		rank = 2
+	} else if failed {
+		rank = 1
 	}
-	explained := l.settled
-	for _, r := range runs {
-		if r.Released && r.Exit == nil {
-			kills, _ := oomKills(r.Cgroup) // a removed cgroup explains nothing
-			explained += kills
-		}
+	if l.noticed[l.watches[r]] {
+		rank += underPressure
 	}
-	return total - min(total, explained)
+	return rank
 }
 
-func anotherWasKilled(runs map[string]*run, except *run) bool {
-	for _, r := range runs {
-		if r != except && r.Released && r.Exit == nil {
-			if status, ended := r.Main.ZombieStatus(); ended && status.Signal() == sigkill {
-				return true
+// A run whose memory.events has changed outranks any whose has not.
+const underPressure = 3
+
+// share returns how many of the unexplained kills are one run's, given its rivals' suspicion.
+// One is left for each rival that was under pressure too or is the likelier victim, as far as they go.
+func share(kills uint64, own int, rivals []int) uint64 {
+	var ahead, behind uint64
+	for _, rival := range rivals {
+		if rival > own {
+			ahead++
+		} else if rival >= underPressure || rival == own {
+			behind++
+		}
+	}
+	if kills <= ahead {
+		return 0
+	} else if own < underPressure && slices.ContainsFunc(rivals, func(rival int) bool { return rival >= underPressure }) {
+		return 0
+	}
+	return max(1, kills-min(kills, ahead+behind))
+}
+
+// unexplained returns the slice's kills that no counter explains, and the runs whose counters have gone.
+func (l *oomLedger) unexplained(runs map[string]*run) (uint64, []*run) {
+	for {
+		total, err := oomKills(l.slice)
+		if l.slice.Path == "" || err != nil || total <= l.settled {
+			return 0, nil
+		}
+		explained := l.settled
+		var gone []*run
+		for _, r := range runs {
+			if !r.Released || r.Exit != nil {
+				continue
+			}
+			kills, err := oomKills(r.Cgroup)
+			if explained += kills; err != nil {
+				gone = append(gone, r)
+			}
+		}
+		// A kill in the meantime would be in a run's counter and not in the total.
+		if again, err := oomKills(l.slice); err != nil || again == total {
+			return total - min(total, explained), gone
+		}
+	}
+}
+
+func (l *oomLedger) readNotices() {
+	buffer := make([]byte, 64*unix.SizeofInotifyEvent)
+	for {
+		n, err := unix.Read(l.inotify, buffer)
+		if err != nil {
+			return
+		}
+		// Events on a watched file carry no name, so all have one size: the watch, then the mask.
+		for at := 0; at < n; at += unix.SizeofInotifyEvent {
+			watch := int(int32(binary.NativeEndian.Uint32(buffer[at:])))
+			if _, ours := l.noticed[watch]; ours && binary.NativeEndian.Uint32(buffer[at+4:])&unix.IN_MODIFY != 0 {
+				l.noticed[watch] = true
 			}
 		}
 	}
-	return false
+}
+
+func (l *oomLedger) unwatch(r *run) {
+	if watch, watched := l.watches[r]; watched {
+		_, _ = unix.InotifyRmWatch(l.inotify, uint32(watch)) // one that has fired is gone already
+		delete(l.watches, r)
+		delete(l.noticed, watch)
+	}
 }

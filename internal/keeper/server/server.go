@@ -71,7 +71,7 @@ func Serve(ctx context.Context, dir string) error {
 	}
 
 	s := &server{
-		dir: dir, stored: newDescriptorStore(), exits: mailbox.New[*run](),
+		dir: dir, oom: newOOMLedger(), stored: newDescriptorStore(), exits: mailbox.New[*run](),
 		runs: map[string]*run{}, children: map[int]*run{}, visitors: map[int]*visitor{}, stopping: map[string]*run{},
 	}
 	if s.executable, err = proc.IdentifyFile(selfExecutable); err != nil {
