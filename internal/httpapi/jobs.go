@@ -169,8 +169,8 @@ func heldByDrain(view *state.View, job *model.Job) []string {
 	}
 	var lines []string
 	for _, id := range slices.Sorted(maps.Keys(counts)) {
-		lines = append(lines, fmt.Sprintf("%s on node %s: it is ineligible (%s); undo that with: holdfast node eligibility -enable %s",
-			english.Plural(counts[id], "allocation waits", "allocations wait"), view.Nodes[id].Value.Name, view.Control(id).Ineligible, id[:8]))
+		lines = append(lines, fmt.Sprintf("%s on node %s: %s",
+			english.Plural(counts[id], "allocation waits", "allocations wait"), view.Nodes[id].Value.Name, view.Control(id).WhyIneligible(id)))
 	}
 	return lines
 }

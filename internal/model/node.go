@@ -1,6 +1,7 @@
 package model
 
 import (
+	"fmt"
 	"strings"
 	"time"
 
@@ -64,6 +65,14 @@ type Control struct {
 	Ineligible string `json:",omitempty"`
 	// Drain is the latest drain. It holds the node's work back for as long as it is InForce.
 	Drain *Drain `json:",omitempty"`
+}
+
+// WhyIneligible says why the node takes no new work and how to change that, or "" if it does.
+func (c Control) WhyIneligible(nodeID string) string {
+	if c.Ineligible == "" {
+		return ""
+	}
+	return fmt.Sprintf("it is ineligible (%s); undo that with: holdfast node eligibility -enable %s", c.Ineligible, nodeID[:min(8, len(nodeID))])
 }
 
 // Drain is an operator's order to empty a node.

@@ -96,7 +96,7 @@ func (c *cluster) place(alloc *model.Alloc, spec *model.Spec, candidates []*host
 	})
 	var refusals []string
 	for _, h := range candidates {
-		reason := cmp.Or(unsuitable(h.Node, spec.Job, group), c.ineligible(h), c.tooAlike(h, spec, group), h.lacksRoom(group))
+		reason := cmp.Or(unsuitable(h.Node, spec.Job, group), c.view.Control(h.ID).WhyIneligible(h.ID), c.tooAlike(h, spec, group), h.lacksRoom(group))
 		if reason == "" {
 			alloc.Ports, reason = h.pickPorts(group, c.random)
 		}
@@ -111,13 +111,6 @@ func (c *cluster) place(alloc *model.Alloc, spec *model.Spec, candidates []*host
 		refusals = append(refusals, fmt.Sprintf("node %s: %s", h.Name, reason))
 	}
 	return cmp.Or(strings.Join(refusals, "; "), "there is no node")
-}
-
-func (c *cluster) ineligible(h *host) string {
-	if reason := c.view.Control(h.ID).Ineligible; reason != "" {
-		return fmt.Sprintf("it is ineligible (%s); undo that with: holdfast node eligibility -enable %s", reason, h.ID[:min(8, len(h.ID))])
-	}
-	return ""
 }
 
 // tooAlike applies distinct_hosts and distinct_property.
