@@ -60,11 +60,14 @@ func (p *program) commands() *cli.Command {
 			p.jobWaitCommand(),
 		}},
 		{Name: "alloc", Usage: "Inspect and steer allocations", Subcommands: []*cli.Command{
-			p.allocChecksCommand(), p.allocLogsCommand(), p.allocRestartCommand(), p.allocSignalCommand(), p.allocStatusCommand(),
-			p.allocStopCommand(),
+			p.allocChecksCommand(), p.allocExecCommand(), p.allocFSCommand(), p.allocLogsCommand(), p.allocRestartCommand(),
+			p.allocSignalCommand(), p.allocStatusCommand(), p.allocStopCommand(),
 		}},
 		{Name: "deployment", Usage: "Inspect and steer deployments", Subcommands: []*cli.Command{
 			p.deploymentFailCommand(), p.deploymentListCommand(), p.deploymentPromoteCommand(), p.deploymentStatusCommand(),
+		}},
+		{Name: "eval", Usage: "Inspect what the scheduler made of an order", Subcommands: []*cli.Command{
+			p.evalListCommand(), p.evalStatusCommand(),
 		}},
 		{Name: "node", Usage: "Inspect and drain nodes", Subcommands: []*cli.Command{
 			p.nodeDrainCommand(), p.nodeEligibilityCommand(), p.nodeStatusCommand(),
@@ -72,13 +75,31 @@ func (p *program) commands() *cli.Command {
 		{Name: "system", Usage: "Look after holdfast's own data", Subcommands: []*cli.Command{
 			p.systemGCCommand(),
 		}},
+		{Name: "operator", Usage: "Back up and restore", Subcommands: []*cli.Command{
+			{Name: "snapshot", Usage: "Save and restore all jobs and their state", Subcommands: []*cli.Command{
+				p.snapshotRestoreCommand(), p.snapshotSaveCommand(),
+			}},
+		}},
+		{Name: "token", Usage: "Grant and revoke access over TCP", Subcommands: []*cli.Command{
+			p.tokenCreateCommand(), p.tokenListCommand(), p.tokenRevokeCommand(),
+		}},
+		{Name: "config", Usage: "Check the agent's config", Subcommands: []*cli.Command{p.configValidateCommand()}},
+		p.applyCommand(),
 		p.psCommand(),
+		p.topCommand(),
+		p.eventsCommand(),
+		p.whyCommand(),
+		p.onStopCommand(),
+		p.doctorCommand(),
+		p.debugCommand(),
 		p.statusCommand(),
 		p.jobPlanCommand(),
 		p.jobRunCommand(),
 		p.jobStopCommand(),
 		p.jobValidateCommand(),
 		p.allocLogsCommand(),
+		p.allocExecCommand(),
+		p.allocFSCommand(),
 		p.versionCommand(),
 	}
 	if p.host.Agent != nil {

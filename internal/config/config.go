@@ -34,6 +34,9 @@ type Config struct {
 	GCDiskUsageThreshold float64
 	GCMaxAge             time.Duration
 
+	// JournalTaskOutput copies what tasks write to the journal, unless their job says otherwise.
+	JournalTaskOutput bool
+
 	RawExec bool
 	// ExecAllowCaps is nil for the driver's default set, and empty for none.
 	ExecAllowCaps []string

@@ -46,6 +46,8 @@ var settings = map[string]setting{
 	"client.min_dynamic_port":  field(port, func(c *Config) *int { return &c.MinDynamicPort }),
 	"client.max_dynamic_port":  field(port, func(c *Config) *int { return &c.MaxDynamicPort }),
 
+	"client.journal_task_output": field(boolean, func(c *Config) *bool { return &c.JournalTaskOutput }),
+
 	"client.gc_max_allocs":           field(amount, func(c *Config) *int { return &c.GCMaxAllocs }),
 	"client.gc_disk_usage_threshold": field(percent, func(c *Config) *float64 { return &c.GCDiskUsageThreshold }),
 	"server.job_gc_threshold":        field(duration, func(c *Config) *time.Duration { return &c.GCMaxAge }),

@@ -22,7 +22,6 @@ import (
 	"holdfast/internal/orders"
 	"holdfast/internal/state"
 	"holdfast/internal/store"
-	"holdfast/internal/wire"
 )
 
 const (
@@ -50,44 +49,8 @@ type API struct {
 
 // Server returns a server for a unix socket.
 func (a *API) Server() *http.Server {
-	mux := http.NewServeMux()
-	read := func(path string, handle handler) { mux.Handle("GET "+path, handle) }
-	write := func(path string, handle handler) {
-		mux.Handle("PUT "+path, handle)
-		mux.Handle("POST "+path, handle)
-	}
-	read("/v1/jobs", a.listJobs)
-	write("/v1/jobs", a.register)
-	write("/v1/validate/job", a.validate)
-	mux.Handle("/v1/job/", handler(a.routeJob))
-	read("/v1/namespaces", a.listNamespaces)
-	read("/v1/allocations", a.listAllocations)
-	read("/v1/allocation/{id}", a.readAllocation)
-	write("/v1/client/allocation/{id}/signal", a.signal)
-	write("/v1/client/allocation/{id}/restart", a.restart)
-	write("/v1/allocation/{id}/stop", a.stopAllocation)
-	read("/v1/client/allocation/{id}/stats", a.allocUsage)
-	read("/v1/client/allocation/{id}/checks", a.allocChecks)
-	read("/v1/deployments", a.listDeployments)
-	read("/v1/deployment/{id}", a.readDeployment)
-	write("/v1/deployment/promote/{id}", a.promoteDeployment)
-	write("/v1/deployment/fail/{id}", a.failDeployment)
-	write("/v1/system/gc", a.collectGarbage)
-	read("/v1/client/fs/logs/{id}", a.logs)
-	read("/v1/nodes", a.listNodes)
-	read("/v1/node/{id}", a.readNode)
-	read("/v1/node/{id}/allocations", a.nodeAllocations)
-	write("/v1/node/{id}/drain", a.drainNode)
-	write("/v1/node/{id}/eligibility", a.setEligibility)
-	read("/v1/agent/self", a.agentSelf)
-	read("/v1/agent/health", a.agentHealth)
-	read(wire.TasksPath, a.listTasks)
-	read(wire.NodePath, a.nodeDetail)
-	read(wire.JobPath+"{id...}", a.jobDetail)
-	write(wire.StartPath+"{id...}", a.startJob)
-	mux.Handle("/", handler(notServed))
 	return &http.Server{
-		Handler: http.MaxBytesHandler(mux, maxBodyBytes), MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: time.Minute,
+		Handler: a.routes(), MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: time.Minute,
 		ConnContext: withCaller, ErrorLog: slog.NewLogLogger(a.Log.Handler(), slog.LevelWarn),
 	}
 }
@@ -184,7 +147,7 @@ func query[T any](a *API, w http.ResponseWriter, r *http.Request, answer func(*s
 	var body T
 	var index uint64
 	var err error
-	a.State.Read(func(view *state.View) {
+	a.read(r, func(view *state.View) {
 		body, err = answer(view)
 		index = view.Revision
 	})

@@ -1,0 +1,3 @@
+package httpapi
+
+func (a *API) diagnosisRoutes(router) {}
