@@ -32,6 +32,7 @@ func agentCommand() *urfave.Command {
 			&urfave.BoolFlag{Name: "stop-tasks", Usage: "with the agent down, stop every task in order and exit; they come back with the agent"},
 			&urfave.BoolFlag{Name: "if-due", Usage: "with -stop-tasks, act only if KillMode or a shutdown calls for it (for the units)"},
 			&urfave.BoolFlag{Name: "halt", Usage: "signal the agent in $MAINPID and wait for it (for the units)"},
+			&urfave.BoolFlag{Name: "reload", Usage: "check the config, and have the running agent apply it (for the units)"},
 		},
 		Action: func(c *urfave.Context) error {
 			err := runAgent(c)
@@ -54,6 +55,8 @@ func runAgent(c *urfave.Context) error {
 		return errors.New("-if-due goes with -stop-tasks")
 	case c.Bool("halt"):
 		return agent.Halt(options.Instance)
+	case c.Bool("reload"):
+		return agent.Reload(options)
 	case c.Bool("dev"):
 		if !c.IsSet("instance") {
 			options.Instance = agent.DevInstance
