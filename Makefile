@@ -13,6 +13,9 @@ HOLDFAST_SUITE ?= bookworm
 HOST_DEB := $(CURDIR)/dist/holdfast_$(VERSION)_$(HOST_ARCH).deb
 HOST_PROGRAMS := $(CURDIR)/build/$(HOST_ARCH)
 
+# Tests of Nomad's own client need its binary, and skip without it.
+FIND_NOMAD := scripts/find-nomad 1.11.3 build/tools
+
 # Test nodes need root. Everything is still compiled as the caller.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo) env "PATH=$(PATH):/usr/sbin:/sbin" \
 	HOLDFAST_SUITE=$(HOLDFAST_SUITE) "HOLDFAST_DEB=$(HOST_DEB)" "HOLDFAST_PROGRAMS=$(HOST_PROGRAMS)"
@@ -20,7 +23,7 @@ LIST_TESTS := go list -e -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}
 PLAIN_TESTS = $(shell $(LIST_TESTS) | awk '!/holdfast\/e2e/ {print $$1}')
 NODE_TESTS = $(shell $(LIST_TESTS) | awk '/holdfast\/e2e/ {print $$1}')
 
-.PHONY: build packages host-package test unit-test e2e-test test-systemd-versions test-deps test-images demo bench lint linter clean
+.PHONY: build packages host-package test unit-test e2e-test test-systemd-versions test-deps test-images nomad demo bench lint linter clean
 
 build: binaries-$(HOST_ARCH)
 
@@ -43,7 +46,7 @@ unit-test:
 
 # Every test that needs a node: e2e, and the unit tests that need systemd or cgroups.
 e2e-test: test-deps host-package
-	go test -exec '$(AS_ROOT)' -count=1 -parallel 6 -timeout 20m $(TEST_FLAGS) $(NODE_TESTS)
+	nomad=$$($(FIND_NOMAD)) && go test -exec '$(AS_ROOT) '"'HOLDFAST_NOMAD=$$nomad'" -count=1 -parallel 6 -timeout 20m $(TEST_FLAGS) $(NODE_TESTS)
 
 test-systemd-versions:
 	@failed=; for suite in $(SUITES); do \
@@ -53,6 +56,10 @@ test-systemd-versions:
 
 test-deps:
 	scripts/install-test-deps
+
+# Fails if the tests that need Nomad would skip.
+nomad:
+	@nomad=$$($(FIND_NOMAD)) && [ -n "$$nomad" ] && echo "$$nomad"
 
 # Tests build a missing image themselves. This lets it overlap with compiling.
 test-images: test-deps
@@ -68,7 +75,7 @@ demo: build
 
 bench: test-deps host-package
 	go build -o build/tools/bench ./e2e/bench
-	@$(AS_ROOT) build/tools/bench -deb "$(HOST_DEB)" $(BENCH_FLAGS)
+	@nomad=$$($(FIND_NOMAD)) && $(AS_ROOT) "HOLDFAST_NOMAD=$$nomad" build/tools/bench -deb "$(HOST_DEB)" $(BENCH_FLAGS)
 
 lint: $(LINT)
 	$(LINT) run
