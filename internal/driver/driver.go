@@ -26,6 +26,8 @@ type Host struct {
 	// Private folders stay hidden from exec tasks, even if they lie in a system folder.
 	Private []string
 	Environ []string
+	// APISocket is named to the tasks that could use it anyway.
+	APISocket string
 }
 
 // Launch is a task that is ready to start.
@@ -77,6 +79,8 @@ func Build(host Host, task taskenv.Task, dir allocdir.Dir) (Launch, error) {
 	if isolated {
 		root, folders = "/", taskenv.Folders{Alloc: "/alloc", Local: "/local", Secrets: "/secrets"}
 		base["TMPDIR"] = "/tmp"
+	} else if account.UID == os.Geteuid() {
+		base["NOMAD_ADDR"], base["HOLDFAST_ADDR"] = "unix://"+host.APISocket, "unix://"+host.APISocket
 	}
 	env := taskenv.New(task, folders, base)
 	launch := Launch{

@@ -96,7 +96,7 @@ func (n *Node) add(record records.Record) *allocation {
 
 // adjust derives what follows from the assignment.
 func (n *Node) adjust(a *allocation) {
-	a.policy = lifecycle.NewPolicy(a.Spec.Job, a.taskGroup(), n.Config.MaxKillTimeout)
+	a.policy = n.policyFor(a)
 	n.defineChecks(a)
 	if a.Alloc.Stop != nil && (a.Group == nil || a.Group.End == nil) {
 		n.leaving[a] = true

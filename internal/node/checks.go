@@ -123,13 +123,14 @@ func (n *Node) scored(a *allocation, watched *watchedCheck, result health.Result
 
 // scriptProbe runs a command in a run's cgroup and namespaces, as its user.
 func (n *Node) scriptProbe(a *allocation, run string) probe {
-	task, dir := n.taskEnv(a, a.taskOf(run).Name), n.dir(a.Alloc.ID)
+	host, task := n.surroundings(a, a.taskOf(run))
+	dir := n.dir(a.Alloc.ID)
 	return func(ctx context.Context, check health.Check) (health.Result, error) {
 		link, err := ask(ctx, n, func() *keeperLink { return n.link })
 		if err != nil || link == nil {
 			return health.Result{}, errors.Join(err, errors.New("no keeper"))
 		}
-		program, err := driver.Beside(n.driverHost(), task, dir, check.Command, check.Args)
+		program, err := driver.Beside(host, task, dir, check.Command, check.Args)
 		if err != nil {
 			return health.Result{}, err
 		}

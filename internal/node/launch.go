@@ -47,6 +47,7 @@ type launch struct {
 	n     *Node
 	a     *allocation
 	link  *keeperLink
+	host  driver.Host
 	task  taskenv.Task
 	spec  keeper.Spec
 	scope units.Scope
@@ -59,7 +60,9 @@ type jobFault struct{ error }
 var errUnsure = errors.New("lost the keeper during the release")
 
 func (n *Node) startLaunch(a *allocation, task *lifecycle.Task, live *liveRun) {
-	l := &launch{n: n, a: a, link: n.link, task: n.taskEnv(a, task.Name), spec: n.keeperSpec(a, task)}
+	live.setup = n.setup.Load()
+	l := &launch{n: n, a: a, link: n.link, spec: n.keeperSpec(a, task)}
+	l.host, l.task = n.surroundings(a, task)
 	l.scope = n.scope(l.task, l.spec, a.policy.Task(task.Name))
 	ctx, cancel := context.WithCancel(n.ctx)
 	live.launch, live.cancelLaunch = launchUnderWay, cancel
@@ -95,7 +98,7 @@ func (n *Node) launched(l *launch, live *liveRun, seen keeper.Run, err error) {
 }
 
 func (n *Node) taskEnv(a *allocation, name string) taskenv.Task {
-	env := taskenv.Task{Node: n.Self, Alloc: a.Alloc, Job: a.Spec.Job, Group: a.taskGroup()}
+	env := taskenv.Task{Node: n.Description(), Alloc: a.Alloc, Job: a.Spec.Job, Group: a.taskGroup()}
 	if i := slices.IndexFunc(env.Group.Tasks, func(task *api.Task) bool { return task.Name == name }); i >= 0 {
 		env.Task = env.Group.Tasks[i]
 	}
@@ -128,11 +131,11 @@ func (l *launch) enrol(ctx context.Context) (keeper.Program, error) {
 	case <-ctx.Done():
 		return keeper.Program{}, ctx.Err()
 	}
-	if problem := n.Self.Drivers[l.task.Task.Driver]; problem != "" {
+	if problem := l.task.Node.Drivers[l.task.Task.Driver]; problem != "" {
 		return keeper.Program{}, jobFault{fmt.Errorf("cannot use driver %q: %s", l.task.Task.Driver, problem)}
 	}
 	dir := n.dir(l.spec.Alloc)
-	built, err := driver.Build(n.driverHost(), l.task, dir)
+	built, err := driver.Build(l.host, l.task, dir)
 	if err == nil {
 		err = dir.Prepare(built.Folders)
 	}
@@ -162,11 +165,18 @@ func (l *launch) enrol(ctx context.Context) (keeper.Program, error) {
 	return built.Program, ctx.Err()
 }
 
-func (n *Node) driverHost() driver.Host {
-	return driver.Host{
-		AllowedCapabilities: n.Config.ExecAllowCaps, Environ: os.Environ(),
-		Private: []string{n.Config.DataDir, n.Instance.ConfigDir()},
+// surroundings are what a task's run was built from, so that a command beside it gets the same after a reload.
+func (n *Node) surroundings(a *allocation, task *lifecycle.Task) (driver.Host, taskenv.Task) {
+	used := n.setup.Load()
+	if live := a.runs[task.Run.ID]; live != nil && live.setup != nil {
+		used = live.setup
 	}
+	env := n.taskEnv(a, task.Name)
+	env.Node = used.self
+	return driver.Host{
+		AllowedCapabilities: used.config.ExecAllowCaps, Environ: os.Environ(), APISocket: n.Instance.Socket(),
+		Private: []string{n.Config.DataDir, n.Instance.ConfigDir()},
+	}, env
 }
 
 // blame spares the job the cost of what the machine lacks at the moment.

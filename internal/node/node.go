@@ -14,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"holdfast/cgroup"
@@ -35,9 +36,10 @@ const retryDelay = time.Second
 // Options are what a Node works with.
 type Options struct {
 	Instance paths.Instance
-	Config   config.Config
-	Self     *model.Node
-	Systemd  *units.Manager
+	// Config and Self stay as they were at the start. CurrentConfig and Description follow reloads.
+	Config  config.Config
+	Self    *model.Node
+	Systemd *units.Manager
 	// KeeperProgram and PauseProgram are the paths of the other two binaries.
 	KeeperProgram, PauseProgram string
 	Log                         *slog.Logger
@@ -57,6 +59,7 @@ type Reporter interface {
 // Node supervises the allocations of one machine.
 type Node struct {
 	Options
+	setup   atomic.Pointer[setup]
 	boot    string
 	opened  time.Time
 	records records.Dir
@@ -105,6 +108,7 @@ func Open(options Options, contents records.Contents) (*Node, error) {
 		allocs: map[string]*allocation{}, dirty: map[*allocation]bool{}, leaving: map[*allocation]bool{}, blocked: map[*allocation]bool{},
 		informed: options.Reporter == nil, exits: contents.Exits, saver: saver{unsaved: map[*allocation]bool{}},
 	}
+	n.setup.Store(&setup{config: options.Config, self: options.Self})
 	var err error
 	if n.boot, err = proc.BootID(); err != nil {
 		return nil, err

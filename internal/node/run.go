@@ -37,6 +37,8 @@ type liveRun struct {
 	intent       uint64
 	launch       launchState
 	cancelLaunch context.CancelFunc
+	// setup is the one that the run was launched with, or nil if not by this agent.
+	setup *setup
 	// inherited is set until a run that an earlier agent started has been looked at.
 	inherited bool
 	// adopting is the link on which the keeper was asked to adopt the run.

@@ -37,7 +37,7 @@ func (n *Node) scope(task taskenv.Task, spec keeper.Spec, policy lifecycle.TaskP
 	resources := task.Task.Resources
 	limits := units.Limits{
 		MemoryMax: uint64(policy.MemoryLimitMB) * mebibyte,
-		CPUWeight: uint64(min(max(n.Self.CPUFor(resources)/mhzPerWeight, 1), maxWeight)),
+		CPUWeight: uint64(min(max(task.Node.CPUFor(resources)/mhzPerWeight, 1), maxWeight)),
 		CPUs:      task.Alloc.Cores[spec.Task],
 		Tasks:     maxTasks,
 	}
