@@ -41,6 +41,8 @@ type Alloc struct {
 
 	// Stop is the order to end.
 	Stop *lifecycle.Order `json:",omitempty"`
+	// StopAct is set if an operator stopped this one allocation.
+	StopAct *Act `json:",omitempty"`
 	// Collect orders the node to remove the allocation, files and records, once it has ended.
 	Collect bool `json:",omitempty"`
 }

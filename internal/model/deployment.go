@@ -18,6 +18,8 @@ type Deployment struct {
 	Groups              map[string]DeployedGroup
 	// FailedBy is set when an operator has marked it as failed.
 	FailedBy string `json:",omitempty"`
+	// Acts holds operators' promotions and their marking it as failed.
+	Acts []Act `json:",omitempty"`
 	// RevertedTo is the version that its failure brought back.
 	RevertedTo *uint64 `json:",omitempty"`
 }

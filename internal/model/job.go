@@ -32,6 +32,8 @@ type Job struct {
 	Purged bool `json:",omitempty"`
 	// Parent is the ID of the periodic or parameterized job that made this one.
 	Parent string `json:",omitempty"`
+	// Acts has the latest last. It may begin with the purge of an earlier incarnation. Read it through History.
+	Acts []Act `json:",omitempty"`
 }
 
 // Version is one submission of a job.
@@ -101,6 +103,8 @@ type Progress struct {
 	// LastLaunch and NextLaunch are a periodic job's.
 	LastLaunch time.Time `json:",omitzero"`
 	NextLaunch time.Time `json:",omitzero"`
+	// Purge is all that is left, for a while, of a job that a user purged. Such a record has no Job.
+	Purge *Act `json:",omitempty"`
 }
 
 // Unplaced says why some of a group's allocations have no node.

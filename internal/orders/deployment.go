@@ -4,6 +4,8 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strconv"
+	"strings"
 
 	"holdfast/internal/model"
 	"holdfast/internal/state"
@@ -12,7 +14,7 @@ import (
 // ErrNoDeployment is in Nomad's words.
 var ErrNoDeployment = errors.New("deployment not found")
 
-func editDeployment(view *state.View, id string, edit func(*model.Deployment) error) (state.Update, error) {
+func editDeployment(view *state.View, id string, act model.Act, edit func(*model.Deployment) error) (state.Update, error) {
 	job, deployment := view.Deployment(id)
 	if deployment == nil {
 		return state.Update{}, ErrNoDeployment
@@ -22,14 +24,17 @@ func editDeployment(view *state.View, id string, edit func(*model.Deployment) er
 	row := view.Progress[job.Key]
 	progress := *row.Value
 	var update state.Update
-	err := edit(progress.EditDeployment()) // only the newest can be active
+	deployment = progress.EditDeployment() // only the newest can be active
+	err := edit(deployment)
+	act.ID, act.Version = model.DerivedID(id, strconv.Itoa(len(deployment.Acts))), deployment.JobVersion
+	deployment.Acts = append(slices.Clone(deployment.Acts), act)
 	update.Add(state.PutProgress(job.Key, &progress).IfUnchanged(row.Modified))
 	return update, err
 }
 
 // Promote lets the canaries of those groups, or of all if none is named, take over.
 func Promote(view *state.View, id string, groups []string, origin Origin) (state.Update, error) {
-	return editDeployment(view, id, func(d *model.Deployment) error {
+	return editDeployment(view, id, origin.act(view, model.VerbPromote, strings.Join(groups, ", ")), func(d *model.Deployment) error {
 		if d.FailedBy != "" {
 			return refuse("it was marked as failed by %s", d.FailedBy)
 		}
@@ -57,7 +62,7 @@ func Promote(view *state.View, id string, groups []string, origin Origin) (state
 
 // Fail has the scheduler fail a deployment, and revert the job if that asks for it.
 func Fail(view *state.View, id string, origin Origin) (state.Update, error) {
-	return editDeployment(view, id, func(d *model.Deployment) error {
+	return editDeployment(view, id, origin.act(view, model.VerbFail, ""), func(d *model.Deployment) error {
 		d.FailedBy = origin.By
 		return nil
 	})

@@ -26,7 +26,8 @@ func Start(view *state.View, key model.JobKey, origin Origin) (state.Update, err
 	} else if job.Stop == nil && view.Unfinished(job) {
 		return state.Update{}, nil
 	}
-	return setVersion(view, job, view.CurrentSpec(job), true, origin), nil
+	spec := view.CurrentSpec(job)
+	return putVersion(view, nextVersion(view, job, spec, true, origin.act(view, model.VerbStart, "")), spec), nil
 }
 
 // Revert makes an earlier version the current one. With prior set, the job must be at that version.
@@ -44,7 +45,7 @@ func Revert(view *state.View, key model.JobKey, number uint64, prior *uint64, or
 	case !kept:
 		return state.Update{}, refuse("the job has no version %d; see: holdfast job history %s", number, key.ID)
 	}
-	return Register(view, view.Specs[key][version.Spec], origin)
+	return register(view, view.Specs[key][version.Spec], origin.act(view, model.VerbRevert, fmt.Sprintf("to version %d", number)))
 }
 
 // Scale sets a group's count.
@@ -71,7 +72,7 @@ func Scale(view *state.View, key model.JobKey, groupName string, count int64, or
 	default:
 		group.Count = new(int(count))
 	}
-	return Register(view, model.NewSpec(next), origin)
+	return register(view, model.NewSpec(next), origin.act(view, model.VerbScale, fmt.Sprintf("group %q to %d", groupName, count)))
 }
 
 // Dispatched is a request for a child of a parameterized job.
@@ -118,7 +119,7 @@ func Dispatch(view *state.View, key model.JobKey, request Dispatched, origin Ori
 	if err := jobspec.Check(child).Err(); err != nil {
 		return state.Update{}, "", Refusal(err.Error())
 	}
-	update, err := Register(view, model.NewSpec(child), origin)
+	update, err := register(view, model.NewSpec(child), origin.act(view, model.VerbDispatch, ""))
 	if request.Token != "" && err == nil {
 		// Writing the parent too makes two requests with one token conflict, so that the second finds the first.
 		row := view.Progress[key]
@@ -174,7 +175,7 @@ func Force(view *state.View, key model.JobKey, origin Origin) (state.Update, str
 		renamed.Name = renamed.ID
 		child = model.NewSpec(renamed)
 	}
-	update, err := Register(view, child, origin)
+	update, err := register(view, child, origin.act(view, model.VerbForce, ""))
 	return update, child.Key().ID, err
 }
 
@@ -200,6 +201,8 @@ func StopAlloc(view *state.View, id string, noDelay bool, origin Origin) (state.
 	if row.Value.Stop == nil {
 		next := *row.Value
 		next.Stop = &lifecycle.Order{Outcome: lifecycle.Interrupted, Reason: "allocation stopped by " + origin.By, Requested: true, NoDelay: noDelay}
+		next.StopAct = new(origin.act(view, model.VerbStopAlloc, next.ShortID()))
+		next.StopAct.ID, next.StopAct.Version = model.DerivedID(id, string(model.VerbStopAlloc)), next.JobVersion
 		update.Add(state.PutAlloc(&next).IfUnchanged(row.Modified))
 	}
 	return update, nil

@@ -34,18 +34,56 @@ type Origin struct {
 	Now time.Time
 }
 
+func (o Origin) act(view *state.View, verb model.Verb, detail string) model.Act {
+	return model.Act{Verb: verb, Detail: detail, By: o.By, At: o.Now, Revision: view.Revision + 1}
+}
+
 // Register makes the spec its job's current version. The update is empty if it is that already.
 func Register(view *state.View, spec *model.Spec, origin Origin) (state.Update, error) {
+	return register(view, spec, origin.act(view, model.VerbRun, ""))
+}
+
+func register(view *state.View, spec *model.Spec, act model.Act) (state.Update, error) {
+	job, err := jobFor(view, spec)
+	if err != nil || job.Stop == nil && isCurrent(view, job, spec) {
+		return state.Update{}, err
+	}
+	return putVersion(view, nextVersion(view, job, spec, job.Stop != nil, act), spec), nil
+}
+
+// RegisterStopped is Register for a job that is to be stored, and not to run.
+func RegisterStopped(view *state.View, spec *model.Spec, origin Origin) (state.Update, error) {
+	job, err := jobFor(view, spec)
+	if err != nil {
+		return state.Update{}, err
+	} else if isCurrent(view, job, spec) {
+		return Stop(view, job.Key, false, false, origin)
+	}
+	next := nextVersion(view, job, spec, false, origin.act(view, model.VerbRun, "as a stopped job"))
+	if next.Stop == nil {
+		next = next.WithAct(origin.act(view, model.VerbStop, ""))
+		next.Stop = stopOrder(origin, false)
+	}
+	return putVersion(view, next, spec), nil
+}
+
+// jobFor returns the job that the spec would be a version of. A new one has no version yet.
+func jobFor(view *state.View, spec *model.Spec) (*model.Job, error) {
 	key := spec.Key()
 	job := view.Job(key)
 	if job == nil {
 		job = &model.Job{Key: key, Incarnation: uuid.NewString(), Parent: *spec.Job.ParentID}
-	} else if current := view.CurrentSpec(job); job.Stop == nil && current.Same(spec) {
-		return state.Update{}, nil
-	} else if was, is := kind(current), kind(spec); was != is {
-		return state.Update{}, refuse("cannot change job %q from %s to %s; purge it first with: holdfast job stop -purge %s", key.ID, was, is, key.ID)
+		if purge := view.Purge(key); purge != nil {
+			job.Acts = []model.Act{*purge}
+		}
+	} else if was, is := kind(view.CurrentSpec(job)), kind(spec); was != is {
+		return nil, refuse("cannot change job %q from %s to %s; purge it first with: holdfast job stop -purge %s", key.ID, was, is, key.ID)
 	}
-	return setVersion(view, job, spec, job.Stop != nil, origin), nil
+	return job, nil
+}
+
+func isCurrent(view *state.View, job *model.Job, spec *model.Spec) bool {
+	return len(job.Versions) > 0 && view.CurrentSpec(job).Same(spec)
 }
 
 func kind(spec *model.Spec) string {
@@ -58,15 +96,19 @@ func kind(spec *model.Spec) string {
 	return *spec.Job.Type
 }
 
-// setVersion always writes the spec, which may be unused and about to be deleted.
-func setVersion(view *state.View, job *model.Job, spec *model.Spec, newRound bool, origin Origin) state.Update {
-	next := job.WithVersion(spec.ID, origin.Now, view.Progress[job.Key].Value)
+func nextVersion(view *state.View, job *model.Job, spec *model.Spec, newRound bool, act model.Act) *model.Job {
+	next := job.WithVersion(spec.ID, act.At, view.Progress[job.Key].Value).WithAct(act)
 	if newRound {
 		next.Stop = nil
 		next.Round++
 	}
+	return next
+}
+
+// putVersion always writes the spec, which may be unused and about to be deleted.
+func putVersion(view *state.View, job *model.Job, spec *model.Spec) state.Update {
 	var update state.Update
-	update.Add(state.PutSpec(spec), state.PutJob(job.Key, next).IfUnchanged(view.Jobs[job.Key].Modified))
+	update.Add(state.PutSpec(spec), state.PutJob(job.Key, job).IfUnchanged(view.Jobs[job.Key].Modified))
 	return update
 }
 
@@ -93,14 +135,22 @@ func Stop(view *state.View, key model.JobKey, purge, noDelay bool, origin Origin
 	}
 	var update state.Update
 	if job.Stop == nil || purge {
-		next := *job
+		verb := model.VerbStop
+		if purge {
+			verb = model.VerbPurge
+		}
+		next := job.WithAct(origin.act(view, verb, ""))
 		next.Purged = purge
 		if job.Stop == nil {
-			next.Stop = &lifecycle.Order{Outcome: lifecycle.Stopped, Reason: "job stopped by " + origin.By, NoDelay: noDelay}
+			next.Stop = stopOrder(origin, noDelay)
 		}
-		update.Add(state.PutJob(key, &next).IfUnchanged(view.Jobs[key].Modified))
+		update.Add(state.PutJob(key, next).IfUnchanged(view.Jobs[key].Modified))
 	}
 	return update, nil
+}
+
+func stopOrder(origin Origin, noDelay bool) *lifecycle.Order {
+	return &lifecycle.Order{Outcome: lifecycle.Stopped, Reason: "job stopped by " + origin.By, NoDelay: noDelay}
 }
 
 // Preserve returns the spec with the counts or resources that its job has now.

@@ -143,7 +143,8 @@ func (j *jobPlan) failDeployment(description string, revert bool) {
 	default:
 		description += fmt.Sprintf(" - rolling back to job version %d", stable.Number)
 		j.deployment.RevertedTo = &stable.Number
-		j.withProgress = append(j.withProgress, state.PutJob(j.job.Key, j.job.WithVersion(stable.Spec, j.now, &j.progress)))
+		act := j.act(model.VerbAutoRevert, fmt.Sprintf("to version %d", stable.Number))
+		j.withProgress = append(j.withProgress, state.PutJob(j.job.Key, j.job.WithVersion(stable.Spec, j.now, &j.progress).WithAct(act)))
 	}
 	j.closeDeployment(j.deployment, api.DeploymentStatusFailed, description)
 }

@@ -24,8 +24,9 @@ func (j *jobPlan) launch() {
 		case *j.spec.Job.Periodic.ProhibitOverlap && slices.ContainsFunc(j.view.Children(j.job.Key), j.view.Unfinished):
 			j.note("skipping the start at %s: the last one is still running, and prohibit_overlap is set", due.Format(time.RFC3339))
 		case j.view.Jobs[child.Key()].Value == nil:
+			job := model.NewJob(child, j.newID(), j.now).WithAct(j.act(model.VerbLaunch, ""))
 			// With the progress, so that a crash can neither lose the start nor repeat it.
-			j.withProgress = append(j.withProgress, state.PutSpec(child), state.PutJob(child.Key(), model.NewJob(child, j.newID(), j.now)).IfUnchanged(0))
+			j.withProgress = append(j.withProgress, state.PutSpec(child), state.PutJob(child.Key(), job).IfUnchanged(0))
 			j.note("starting %s, due at %s", child.Key().ID, due.Format(time.RFC3339))
 		}
 		j.progress.LastLaunch = due

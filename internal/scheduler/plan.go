@@ -146,6 +146,10 @@ func (j *jobPlan) note(format string, args ...any) {
 	j.Notes = append(j.Notes, fmt.Sprintf(format, args...))
 }
 
+func (j *jobPlan) act(verb model.Verb, detail string) model.Act {
+	return model.Act{Verb: verb, Detail: detail, By: model.ByScheduler, At: j.now, Revision: j.view.Revision + 1}
+}
+
 func (j *jobPlan) end(alloc *model.Alloc) *lifecycle.End {
 	return j.view.Statuses[alloc.ID].Value.End()
 }

@@ -16,6 +16,40 @@ func (v *View) Job(key model.JobKey) *model.Job {
 	return nil
 }
 
+// Purge returns the act that purged a job that has not been submitted since, or nil.
+func (v *View) Purge(key model.JobKey) *model.Act {
+	if job := v.Jobs[key].Value; job != nil {
+		if act := job.LastAct(); act.Verb == model.VerbPurge {
+			return &act
+		}
+	} else if progress := v.Progress[key].Value; progress != nil {
+		return progress.Purge
+	}
+	return nil
+}
+
+// Acts returns all that is known to have been done to a job, its deployments and its allocations, oldest first.
+func (v *View) Acts(key model.JobKey) []model.Act {
+	job := v.Jobs[key].Value
+	if job == nil {
+		if purge := v.Purge(key); purge != nil {
+			return []model.Act{*purge}
+		}
+		return nil
+	}
+	acts := job.History()
+	for _, deployment := range v.Deployments(job) {
+		acts = append(acts, deployment.Acts...)
+	}
+	for id := range v.allocsByJob[key] {
+		if alloc := v.Allocs[id].Value; alloc.StopAct != nil && alloc.Incarnation == job.Incarnation {
+			acts = append(acts, *alloc.StopAct)
+		}
+	}
+	slices.SortStableFunc(acts, func(a, b model.Act) int { return cmp.Or(cmp.Compare(a.Revision, b.Revision), a.At.Compare(b.At)) })
+	return acts
+}
+
 // CurrentSpec returns the spec of a job's current version.
 func (v *View) CurrentSpec(job *model.Job) *model.Spec { return v.Specs[job.Key][job.Current().Spec] }
 
