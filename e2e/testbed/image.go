@@ -32,7 +32,8 @@ var (
 		"apt", "curl", "dbus", "dbus-user-session", "iproute2", "jq", "libpam-systemd",
 		"make", "procps", "python3", "systemd", "systemd-sysv",
 	}
-	vmPackages = []string{"kmod", "linux-image-cloud-amd64", "tiny-initramfs"}
+	containerPackages = []string{"rpm"}
+	vmPackages        = []string{"kmod", "linux-image-cloud-amd64", "tiny-initramfs"}
 
 	//go:embed guest/setup.sh
 	setupScript string
@@ -54,7 +55,7 @@ type recipe struct {
 }
 
 func recipeFor(options Options) recipe {
-	r := recipe{suite: options.Suite, vm: options.VM, packages: basePackages, setup: setupScript}
+	r := recipe{suite: options.Suite, vm: options.VM, packages: slices.Concat(basePackages, containerPackages), setup: setupScript}
 	if r.vm {
 		r.packages = slices.Concat(basePackages, vmPackages)
 		r.setup += setupVMScript
