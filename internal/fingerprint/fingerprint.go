@@ -70,6 +70,9 @@ func Node(id string, settings config.Config) (*model.Node, error) {
 		"nomad.version":             nomadVersion,
 		"holdfast.version":          version.Number,
 	}
+	if name := agentUser(); name != "" {
+		node.Attributes[UserAttribute] = name
+	}
 	for name, problem := range node.Drivers {
 		if problem == "" {
 			node.Attributes["driver."+name] = "1"
