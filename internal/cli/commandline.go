@@ -29,7 +29,13 @@ func isGroup(command *cli.Command) bool {
 	return command.Action == nil && len(command.Subcommands) > 0
 }
 
+// readCommandLine also gives root the hidden commands that describe its tree to shells and to man.
 func readCommandLine(root *cli.Command, words []string) (commandLine, error) {
+	root.Subcommands = append(root.Subcommands, completeCommand(root), manualCommand(root))
+	return sortWords(root, words)
+}
+
+func sortWords(root *cli.Command, words []string) (commandLine, error) {
 	line := commandLine{command: root, path: []string{root.Name}}
 	for len(words) > 0 {
 		word := words[0]
@@ -63,6 +69,10 @@ func readCommandLine(root *cli.Command, words []string) (commandLine, error) {
 			}
 		default:
 			line.args = append(line.args, word)
+			if strings.Contains(line.command.ArgsUsage, "COMMAND") { // the flags that follow are that command's
+				line.args = append(line.args, words...)
+				return line, nil
+			}
 		}
 	}
 	return line, nil

@@ -12,11 +12,7 @@ import (
 // writeHelp describes a command. The library's own help spells flags with two dashes, unlike Nomad.
 func writeHelp(w io.Writer, line commandLine) {
 	command := line.command
-	synopsis := strings.TrimSpace("[flags] " + command.ArgsUsage)
-	if isGroup(command) {
-		synopsis = "COMMAND [flags] [arguments]"
-	}
-	lines := []string{fmt.Sprintf("Usage: %s %s", line.name(), synopsis), "", command.Usage + "."}
+	lines := []string{fmt.Sprintf("Usage: %s %s", line.name(), synopsisOf(command)), "", command.Usage + "."}
 	if command.Description != "" {
 		lines = append(lines, "", command.Description)
 	}
@@ -36,6 +32,13 @@ func writeHelp(w io.Writer, line commandLine) {
 	columns := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	_, _ = io.WriteString(columns, strings.Join(lines, "\n")+"\n")
 	_ = columns.Flush()
+}
+
+func synopsisOf(command *cli.Command) string {
+	if isGroup(command) {
+		return "COMMAND [flags] [arguments]"
+	}
+	return strings.TrimSpace("[flags] " + command.ArgsUsage)
 }
 
 // describeFlag returns how a flag is written and what it does. A word in backquotes names its value.
