@@ -6,8 +6,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/signal"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -30,7 +32,7 @@ const (
 
 // Run is the agent. It returns nil after a signal, once the tasks have got what the signal means.
 func Run(options Options) error {
-	signalled := catchSignals()
+	signalled, hangUps := catchSignals()
 	h, err := newHome(options, false)
 	if err != nil {
 		return err
@@ -56,7 +58,7 @@ func Run(options Options) error {
 	if err != nil {
 		return err
 	}
-	listener, err := listen(h.instance)
+	entrance, err := h.openSocket()
 	if err != nil {
 		return err
 	}
@@ -72,7 +74,9 @@ func Run(options Options) error {
 
 	closing, startClosing := context.WithCancel(ctx)
 	defer startClosing()
-	server := serve(h.api(closing, st, n).Server(), listener, failed)
+	reloads := &reloader{home: h, state: st, node: n}
+	reloads.serve(ctx, entrance, h.api(closing, st, n, reloads), failed)
+	go reloads.onSignal(closing, hangUps)
 	h.announceReady(ctx, n, reporter)
 
 	select {
@@ -84,27 +88,28 @@ func Run(options Options) error {
 	last, cancelLast := context.WithTimeout(ctx, exitPatience)
 	defer cancelLast()
 	startClosing()
-	server.close(last)
+	reloads.closeDoors(last)
 	_ = n.Close(last) // past the deadline nothing is lost: the keeper and the store have it all
 	reporter.Flush(last)
 	return err
 }
 
 // catchSignals also handles the signals that must not end the agent, or cut a drain short.
-func catchSignals() <-chan os.Signal {
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGPIPE)
-	signalled := make(chan os.Signal, 1)
-	signal.Notify(signalled, syscall.SIGTERM, syscall.SIGINT)
-	return signalled
+func catchSignals() (ending, hangUps chan os.Signal) {
+	ending, hangUps = make(chan os.Signal, 1), make(chan os.Signal, 1)
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	signal.Notify(ending, syscall.SIGTERM, syscall.SIGINT)
+	return ending, hangUps
 }
 
-func (h *home) api(closing context.Context, st *state.State, n *node.Node) *httpapi.API {
+func (h *home) api(closing context.Context, st *state.State, n *node.Node, reloads *reloader) *httpapi.API {
 	return &httpapi.API{
-		State: st, Node: n, Config: h.config, Log: h.log, Closing: closing, OnStop: h.onStop,
+		State: st, Node: n, Config: h.config, Log: h.log, Audit: newLogger(slog.LevelInfo), Closing: closing, OnStop: h.onStop, Reload: reloads.reload,
 		Dir: func(id string) allocdir.Dir { return allocdir.For(h.config.DataDir, h.instance.SecretsDir(), id) },
 		Warnings: func(ctx context.Context) ([]string, error) {
 			warnings, err := n.Warnings(ctx)
-			return append(h.warnings(), warnings...), err
+			return slices.Concat(h.warnings(), reloads.warnings(), warnings), err
 		},
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
@@ -44,7 +45,11 @@ func refuse(format string, args ...any) error { return Refusal{fmt.Errorf(format
 // home is an instance's place on the machine: its config, folders, locks and systemd.
 type home struct {
 	instance paths.Instance
+	options  Options
+	// config is as it was at the start. What a reload can change is read through settings.
 	config   config.Config
+	reloaded atomic.Pointer[config.Config]
+	logLevel slog.LevelVar
 	dev      bool
 	log      *slog.Logger
 	systemd  *units.Manager
@@ -62,16 +67,20 @@ func newHome(options Options, asLastRun bool) (*home, error) {
 	if err != nil {
 		return nil, Refusal{err}
 	}
-	h := &home{instance: instance, dev: options.Dev, systemd: systemdOf(instance), notifier: newNotifier()}
+	h := &home{instance: instance, options: options, dev: options.Dev, systemd: systemdOf(instance), notifier: newNotifier()}
 	last, lastErr := lastConfig(instance)
 	if asLastRun && lastErr == nil && options.DataDir == "" && len(options.ConfigPaths) == 0 {
 		h.config = last
 	} else if h.config, h.configWarnings, err = loadConfig(instance, options); err != nil {
 		return nil, Refusal{err}
 	}
-	h.log = newLogger(h.config.LogLevel)
+	h.logLevel.Set(h.config.LogLevel)
+	h.log = newLogger(&h.logLevel)
 	return h, nil
 }
+
+// settings returns the config in force.
+func (h *home) settings() *config.Config { return cmp.Or(h.reloaded.Load(), &h.config) }
 
 func systemdOf(instance paths.Instance) *units.Manager {
 	if instance.User {
@@ -195,7 +204,7 @@ func (h *home) mountSecrets() error {
 }
 
 func (h *home) rememberConfig() {
-	data, err := json.Marshal(runningConfig{Format: 1, Config: h.config})
+	data, err := json.Marshal(runningConfig{Format: 1, Config: *h.settings()})
 	if err == nil {
 		err = disk.Write(runningConfigFile(h.instance), data)
 	}

@@ -6,32 +6,50 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"os/user"
-	"strconv"
 	"syscall"
 
 	"holdfast/internal/paths"
 	"holdfast/internal/sdnotify"
 )
 
-const (
-	storedSocket = "api"
-	apiGroup     = "holdfast"
-)
+const storedSocket = "api"
 
-// listen returns the API's socket. systemd holds it across a restart, so that clients queue and do not fail.
-func listen(instance paths.Instance) (net.Listener, error) {
-	path := instance.Socket()
-	for _, fd := range sdnotify.Inherited()[storedSocket] {
-		file := os.NewFile(uintptr(fd), path)
-		listener, err := net.FileListener(file)
-		_ = file.Close() // the listener has its own
-		if _, missing := os.Stat(path); err == nil && missing == nil {
-			return listener, openToGroup(instance)
-		} else if err == nil {
-			_ = listener.Close() // someone has removed its name
+// inheritedListeners returns, by name, the listeners that systemd has held since the last agent.
+// It holds them so that, during a restart, clients queue and do not fail.
+func inheritedListeners() map[string]net.Listener {
+	listeners := map[string]net.Listener{}
+	for name, fds := range sdnotify.Inherited() {
+		for _, fd := range fds {
+			file := os.NewFile(uintptr(fd), name)
+			if listener, err := net.FileListener(file); err == nil {
+				listeners[name] = listener
+			}
+			_ = file.Close() // the listener has its own
 		}
-		_ = sdnotify.Discard(storedSocket) // else it only stays unused
+	}
+	return listeners
+}
+
+// hold has systemd keep a listener for the next agent. If that fails, clients fail during a restart.
+func hold(name string, listener syscall.Conn) {
+	if raw, err := listener.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { _ = sdnotify.Store(name, int(fd)) })
+	}
+}
+
+// release closes a listener for good.
+func release(name string, listener net.Listener) {
+	_ = sdnotify.Discard(name) // else it only stays unused
+	_ = listener.Close()       // it may be closed already
+}
+
+// listen returns the API's socket. held is the last agent's, or nil.
+func listen(instance paths.Instance, held net.Listener) (net.Listener, error) {
+	path := instance.Socket()
+	if _, err := os.Stat(path); held != nil && err == nil {
+		return held, nil
+	} else if held != nil { // someone has removed its name
+		release(storedSocket, held)
 	}
 
 	_ = os.Remove(path) // we hold the lock, so it is a dead agent's; the bind reports a failure
@@ -47,26 +65,6 @@ func listen(instance paths.Instance) (net.Listener, error) {
 	}
 	socket := listener.(*net.UnixListener)
 	socket.SetUnlinkOnClose(false)
-	raw, err := socket.SyscallConn()
-	if err == nil {
-		err = raw.Control(func(fd uintptr) { _ = sdnotify.Store(storedSocket, int(fd)) }) // else clients fail during a restart
-	}
-	return listener, errors.Join(err, openToGroup(instance))
-}
-
-func openToGroup(instance paths.Instance) error {
-	group, err := user.LookupGroup(apiGroup)
-	if instance.User || errors.As(err, new(user.UnknownGroupError)) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	gid, err := strconv.Atoi(group.Gid)
-	if err != nil {
-		return err
-	}
-	if err := os.Chown(instance.Socket(), 0, gid); err != nil {
-		return err
-	}
-	return os.Chmod(instance.Socket(), 0o660)
+	hold(storedSocket, socket)
+	return socket, nil
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // newLogger logs to the journal, with fields such as HOLDFAST_JOB, if that is where stderr leads.
-func newLogger(level slog.Level) *slog.Logger {
+func newLogger(level slog.Leveler) *slog.Logger {
 	if toJournal, _ := journal.StderrIsJournalStream(); toJournal { // in doubt, it is not
 		handler, err := slogjournal.NewHandler(&slogjournal.Options{
 			Level: level,

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -15,9 +16,10 @@ const lastRequestPatience = time.Second
 
 // apiServer is a server that can end without dropping a request.
 type apiServer struct {
-	server   *http.Server
-	listener net.Listener
-	served   chan struct{}
+	server    *http.Server
+	listener  net.Listener
+	served    chan struct{}
+	abandoned atomic.Bool
 
 	mu sync.Mutex
 	// unanswered holds the connections from their accept until their answer has gone out.
@@ -30,12 +32,15 @@ func serve(server *http.Server, listener net.Listener, failed chan<- error) *api
 	server.ConnState = s.track
 	go func() {
 		defer close(s.served)
-		if err := server.Serve(listener); !errors.Is(err, net.ErrClosed) {
+		if err := server.Serve(listener); !errors.Is(err, net.ErrClosed) && !s.abandoned.Load() {
 			failed <- fmt.Errorf("cannot serve the API: %w", err)
 		}
 	}()
 	return s
 }
+
+// abandon says that the listener is about to be taken away, which is then no failure.
+func (s *apiServer) abandon() { s.abandoned.Store(true) }
 
 func (s *apiServer) track(conn net.Conn, state http.ConnState) {
 	s.mu.Lock()

@@ -48,6 +48,8 @@ func outputFlags(own ...cli.Flag) []cli.Flag {
 func agentFlags(own ...cli.Flag) []cli.Flag {
 	return outputFlags(append(own,
 		&cli.StringFlag{Name: "address", EnvVars: []string{addressVariable}, Usage: "Reach the agent at `URL`: unix://, http:// or https://"},
+		&cli.StringFlag{Name: "token", EnvVars: []string{"HOLDFAST_TOKEN"}, Usage: "Send the token `SECRET` to an http:// or https:// address"},
+		&cli.StringFlag{Name: "ca-cert", EnvVars: []string{"HOLDFAST_CACERT"}, Usage: "Trust the authority in the PEM `FILE` for an https:// address"},
 		&cli.StringFlag{Name: "namespace", EnvVars: []string{"HOLDFAST_NAMESPACE"}, Usage: "Work in namespace `NAME`; * searches all"},
 		&cli.BoolFlag{Name: "verbose", Usage: "Show whole IDs and more detail"},
 	)...)
@@ -103,6 +105,9 @@ func (p *program) onJob(run func(context.Context, *invocation, object) error) cl
 
 func (in *invocation) connect() error {
 	address, err := client.ParseAddress(in.flags.String("address"))
+	if err == nil {
+		address, err = address.WithCredentials(in.flags.String("token"), in.flags.String("ca-cert"))
+	}
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -42,6 +43,10 @@ type Config struct {
 	ExecAllowCaps []string
 	// DrainOnShutdown is nil unless the config has that block.
 	DrainOnShutdown *Drain
+
+	// HTTPAddress and MetricsAddress are the opt-in TCP ports. They are zero when unset.
+	HTTPAddress, MetricsAddress netip.AddrPort
+	TLSCertFile, TLSKeyFile     string
 }
 
 // Drain holds the terms on which a node drains itself.
@@ -82,6 +87,7 @@ func Load(paths ...string) (Config, []string, error) {
 		}
 	}
 	l.checkPortRange()
+	l.checkListeners()
 	if err := errors.Join(l.faults...); err != nil {
 		return Config{}, l.warnings, err
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"path/filepath"
 	"strings"
 	"time"
@@ -61,6 +62,21 @@ var settings = map[string]setting{
 	"client.options.driver.raw_exec.enable": field(boolean, func(c *Config) *bool { return &c.RawExec }),
 	"plugin.exec.config.allow_caps":         field(capabilities, func(c *Config) *[]string { return &c.ExecAllowCaps }),
 
+	"http.address":      field(addressAndPort, func(c *Config) *netip.AddrPort { return &c.HTTPAddress }),
+	"telemetry.address": field(addressAndPort, func(c *Config) *netip.AddrPort { return &c.MetricsAddress }),
+	"tls.cert_file":     field(text, func(c *Config) *string { return &c.TLSCertFile }),
+	"tls.key_file":      field(text, func(c *Config) *string { return &c.TLSKeyFile }),
+
+	// Whoever has these expects something of them, and is told what to do instead.
+	"bind_addr":                    ignore(noPort),
+	"addresses":                    ignore(noPort),
+	"ports":                        ignore(noPort),
+	"acl":                          ignore("the socket goes by groups, and a TCP port always takes a token; see: holdfast token create -help"),
+	"tls.verify_https_client":      ignore("clients are known by their tokens, not by certificates; remove it"),
+	"telemetry.prometheus_metrics": ignore("/v1/metrics is always served; set telemetry.address for a port that needs no token"),
+	"consul":                       ignore("no service is registered with Consul, and no Nomad server is found through it, so this node runs alone; remove it"),
+	"server.bootstrap_expect":      ignore("holdfast has no servers, so this node runs alone; remove it"),
+
 	"client.servers":     refuseJoin,
 	"client.server_join": refuseJoin,
 	"server.server_join": refuseJoin,
@@ -80,6 +96,12 @@ func field[T any](read func(ast.Node) (T, error), target func(*Config) *T) setti
 		}
 		return err
 	}
+}
+
+const noPort = "holdfast opens no TCP port unless http.address is set; remove it"
+
+func ignore(reason noEffectError) setting {
+	return func(*Config, ast.Node) error { return reason }
 }
 
 func accept(*Config, ast.Node) error { return nil }

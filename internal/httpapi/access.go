@@ -1,16 +1,104 @@
 package httpapi
 
 import (
+	"context"
+	"crypto/subtle"
+	"fmt"
+	"net"
 	"net/http"
+	"strings"
 
+	"holdfast/internal/model"
 	"holdfast/internal/state"
 )
 
 // readOnly reports whether the caller may only look, and must not see secrets or job environments.
-func readOnly(*http.Request) bool { return false }
-
-// full refuses a read-only caller.
-func full(handle handler) handler { return handle }
+func readOnly(r *http.Request) bool { return !callerOf(r).full }
 
 // read is State.Read with the view that the caller may see.
-func (a *API) read(_ *http.Request, read func(*state.View)) { a.State.Read(read) }
+func (a *API) read(r *http.Request, read func(*state.View)) {
+	a.State.Read(func(view *state.View) {
+		if readOnly(r) {
+			view = view.Redacted()
+		}
+		read(view)
+	})
+}
+
+// denied begins with Nomad's words, which its clients look for.
+func denied(format string, args ...any) error {
+	return failure{http.StatusForbidden, fmt.Errorf("Permission denied: "+format, args...)} //nolint:staticcheck // see above
+}
+
+// full refuses a read-only caller.
+func full(handle handler) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		if readOnly(r) {
+			return denied("%s has read-only access; this takes root, the group holdfast or a full token", callerOf(r).name)
+		}
+		return handle(w, r)
+	}
+}
+
+type connKey struct{}
+
+func withConn(ctx context.Context, conn net.Conn) context.Context {
+	return context.WithValue(ctx, connKey{}, conn)
+}
+
+// byToken admits the requests that carry a token.
+func (a *API) byToken(next http.Handler) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		token, err := a.findToken(r)
+		if err != nil {
+			a.auditRefusal(r, caller{name: "a caller with no valid token", detail: "from " + r.RemoteAddr})
+			w.Header().Set("Connection", "close")
+			return err
+		}
+		ctx, cancel := context.WithCancel(withCaller(r.Context(), caller{name: "token " + token.Name, detail: "from " + r.RemoteAddr, full: !token.ReadOnly}))
+		defer cancel()
+		if r.Method == http.MethodGet { // only those last: streams, blocking queries and exec sessions
+			go a.hangUpOnRevocation(ctx, token)
+		}
+		next.ServeHTTP(w, r.WithContext(ctx))
+		return nil
+	}
+}
+
+func (a *API) findToken(r *http.Request) (*model.Token, error) {
+	secret := r.Header.Get("X-Nomad-Token")
+	if scheme, bearer, _ := strings.Cut(r.Header.Get("Authorization"), " "); secret == "" && strings.EqualFold(scheme, "Bearer") {
+		secret = bearer
+	}
+	if secret = strings.TrimSpace(secret); secret == "" {
+		return nil, denied("this address takes a token, in X-Nomad-Token; make one on the node with: holdfast token create NAME")
+	}
+	digest := []byte(model.TokenDigest(secret))
+	var found *model.Token
+	a.State.Read(func(view *state.View) {
+		for _, row := range view.Tokens {
+			if subtle.ConstantTimeCompare([]byte(row.Value.Digest), digest) == 1 {
+				found = row.Value
+			}
+		}
+	})
+	if found == nil {
+		return nil, denied("the token is unknown, or was revoked; on the node, see: holdfast token list")
+	}
+	return found, nil
+}
+
+func (a *API) hangUpOnRevocation(ctx context.Context, token *model.Token) {
+	for {
+		var current *model.Token
+		var revision uint64
+		a.State.Read(func(view *state.View) { current, revision = view.Tokens[token.Name].Value, view.Revision })
+		if current == nil || current.Digest != token.Digest {
+			_ = ctx.Value(connKey{}).(net.Conn).Close() // it may be closed already
+			return
+		}
+		if a.State.Await(ctx, revision+1) != nil {
+			return
+		}
+	}
+}

@@ -12,7 +12,6 @@ import (
 	"holdfast/internal/model"
 	"holdfast/internal/orders"
 	"holdfast/internal/state"
-	"holdfast/internal/version"
 	"holdfast/internal/wire"
 )
 
@@ -163,34 +162,4 @@ func (a *API) nodeAllocations(w http.ResponseWriter, r *http.Request) error {
 		}
 		return shapes, nil
 	})
-}
-
-func (a *API) nodeDetail(w http.ResponseWriter, r *http.Request) error {
-	warnings, err := a.Warnings(r.Context())
-	if err != nil {
-		return err
-	}
-	warnings = append(warnings, a.controllerWarnings()...)
-	return reply(w, a.State.Revision(), wire.NodeDetail{NodeID: a.Node.Self.ID, Version: version.Number, OnStop: a.OnStop(r.Context()), Warnings: warnings})
-}
-
-func (a *API) agentSelf(w http.ResponseWriter, _ *http.Request) error {
-	self := a.Node.Self
-	return reply(w, a.State.Revision(), api.AgentSelf{
-		Config: map[string]any{
-			"NodeName": self.Name, "Datacenter": self.Datacenter, "Region": self.Region, "DataDir": a.Config.DataDir,
-			"Version": map[string]string{"Version": version.Number},
-		},
-		Member: api.AgentMember{Name: self.Name, Status: "alive"},
-		Stats:  map[string]map[string]string{"client": {"node_id": self.ID}},
-	})
-}
-
-// agentHealth answers only if the node's loop does.
-func (a *API) agentHealth(w http.ResponseWriter, r *http.Request) error {
-	if _, err := a.Node.Count(r.Context()); err != nil {
-		return err
-	}
-	healthy := &api.AgentHealth{Ok: true, Message: "ok"}
-	return reply(w, a.State.Revision(), api.AgentHealthResponse{Client: healthy, Server: healthy})
 }

@@ -7,7 +7,11 @@ import (
 )
 
 // router gives each route the access that it needs.
-type router struct{ mux *http.ServeMux }
+type router struct {
+	mux *http.ServeMux
+	// guard refuses read-only callers, and logs who made the request.
+	guard func(handler) handler
+}
 
 // read serves GET to every caller. For a read-only one, the handler sees the store through query or a.read.
 func (r router) read(path string, handle handler) { r.add(path, handle, maxBodyBytes, http.MethodGet) }
@@ -19,7 +23,7 @@ func (r router) ask(path string, handle handler) {
 
 // reveal serves GET to callers with full access, for an answer that may hold secrets.
 func (r router) reveal(path string, handle handler) {
-	r.add(path, full(handle), maxBodyBytes, http.MethodGet)
+	r.add(path, r.guard(handle), maxBodyBytes, http.MethodGet)
 }
 
 // write serves PUT and POST to callers with full access.
@@ -27,7 +31,7 @@ func (r router) write(path string, handle handler) { r.upload(path, handle, maxB
 
 // upload is write with another limit on the body.
 func (r router) upload(path string, handle handler, limit int64) {
-	r.add(path, full(handle), limit, http.MethodPut, http.MethodPost)
+	r.add(path, r.guard(handle), limit, http.MethodPut, http.MethodPost)
 }
 
 func (r router) add(path string, handle handler, limit int64, methods ...string) {
@@ -37,12 +41,12 @@ func (r router) add(path string, handle handler, limit int64, methods ...string)
 }
 
 func (a *API) routes() http.Handler {
-	r := router{http.NewServeMux()}
+	r := router{mux: http.NewServeMux(), guard: func(handle handler) handler { return a.audited(full(handle)) }}
 	r.read("/v1/jobs", a.listJobs)
 	r.write("/v1/jobs", a.register)
 	r.write("/v1/validate/job", a.validate)
 	r.add("/v1/job/", a.routeJob, maxBodyBytes, http.MethodGet)
-	r.add("/v1/job/", full(a.routeJob), maxBodyBytes, http.MethodPut, http.MethodPost, http.MethodDelete)
+	r.add("/v1/job/", r.guard(a.routeJob), maxBodyBytes, http.MethodPut, http.MethodPost, http.MethodDelete)
 	r.read("/v1/namespaces", a.listNamespaces)
 	r.read("/v1/allocations", a.listAllocations)
 	r.read("/v1/allocation/{id}", a.readAllocation)
@@ -65,11 +69,16 @@ func (a *API) routes() http.Handler {
 	r.write("/v1/node/{id}/eligibility", a.setEligibility)
 	r.read("/v1/agent/self", a.agentSelf)
 	r.read("/v1/agent/health", a.agentHealth)
+	r.read(metricsPath, a.metrics())
 	r.read("/v1/event/stream", a.streamEvents)
 	r.read(wire.TasksPath, a.listTasks)
 	r.read(wire.NodePath, a.nodeDetail)
 	r.read(wire.JobPath+"{id...}", a.jobDetail)
 	r.write(wire.StartPath+"{id...}", a.startJob)
+	r.write(wire.ReloadPath, a.reload)
+	r.reveal(wire.TokensPath, a.listTokens)
+	r.write(wire.TokensPath, a.createToken)
+	r.add(wire.TokensPath+"/{name}", r.guard(a.revokeToken), maxBodyBytes, http.MethodDelete)
 	a.evaluationRoutes(r)
 	a.fileRoutes(r)
 	a.snapshotRoutes(r)

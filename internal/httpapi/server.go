@@ -9,12 +9,9 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"net"
 	"net/http"
 	"strconv"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"holdfast/internal/allocdir"
 	"holdfast/internal/config"
@@ -22,6 +19,7 @@ import (
 	"holdfast/internal/orders"
 	"holdfast/internal/state"
 	"holdfast/internal/store"
+	"holdfast/internal/wire"
 )
 
 const (
@@ -45,39 +43,47 @@ type API struct {
 	OnStop func(context.Context) string
 	// Closing ends when the agent wants its blocking queries and streams to return.
 	Closing context.Context
+	// Audit logs who made each write, whatever the log level.
+	Audit *slog.Logger
+	// HasFullAccess reports whether members of that group may do more than look.
+	HasFullAccess func(gid int) bool
+	// Reload reads the config again.
+	Reload func(context.Context) (wire.Reloaded, error)
+
+	refusals refusals
 }
 
-// Server returns a server for a unix socket.
-func (a *API) Server() *http.Server {
+// LocalServer returns a server for the unix socket, where the kernel says who calls.
+func (a *API) LocalServer() *http.Server {
+	server := a.server(a.routes())
+	server.ConnContext = a.localCaller
+	return server
+}
+
+// NetworkServer returns a server for TCP, where each request needs a token.
+func (a *API) NetworkServer() *http.Server {
+	server := a.publicServer(a.byToken(a.routes()))
+	server.ConnContext = withConn
+	return server
+}
+
+func (a *API) server(handler http.Handler) *http.Server {
 	return &http.Server{
-		Handler: a.routes(), MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: time.Minute,
-		ConnContext: withCaller, ErrorLog: slog.NewLogLogger(a.Log.Handler(), slog.LevelWarn),
+		Handler: handler, MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: time.Minute,
+		ErrorLog: slog.NewLogLogger(a.Log.Handler(), slog.LevelWarn),
 	}
+}
+
+// publicServer is for a port that strangers can reach. They can hold no connection for long, nor fill the journal.
+func (a *API) publicServer(handler http.Handler) *http.Server {
+	server := a.server(handler)
+	server.ReadHeaderTimeout, server.IdleTimeout = 10*time.Second, 2*time.Minute
+	server.ErrorLog = slog.NewLogLogger(a.Log.Handler(), slog.LevelDebug)
+	return server
 }
 
 func notServed(_ http.ResponseWriter, r *http.Request) error {
 	return failure{http.StatusNotFound, fmt.Errorf("holdfast does not serve %s %s", r.Method, r.URL.EscapedPath())}
-}
-
-type callerKey struct{}
-
-func withCaller(ctx context.Context, conn net.Conn) context.Context {
-	caller := "an API client"
-	if socket, ok := conn.(*net.UnixConn); ok {
-		if raw, err := socket.SyscallConn(); err == nil {
-			_ = raw.Control(func(fd uintptr) { // the caller then stays unnamed
-				if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
-					caller = fmt.Sprintf("uid %d", peer.Uid)
-				}
-			})
-		}
-	}
-	return context.WithValue(ctx, callerKey{}, caller)
-}
-
-func origin(r *http.Request) orders.Origin {
-	by, _ := r.Context().Value(callerKey{}).(string)
-	return orders.Origin{By: by, Now: time.Now().UTC()}
 }
 
 // handler answers an error in plain text, as Nomad does.
@@ -98,24 +104,27 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err == nil {
 		return
 	}
-	code := http.StatusInternalServerError
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	w.WriteHeader(statusOf(err))
+	_, _ = w.Write([]byte(err.Error())) // the client may have gone
+}
+
+func statusOf(err error) int {
 	var coded failure
 	switch {
 	case errors.As(err, &coded):
-		code = coded.code
+		return coded.code
 	case errors.Is(err, orders.ErrNoJob), errors.Is(err, orders.ErrNoAlloc), errors.Is(err, orders.ErrNoNode),
-		errors.Is(err, orders.ErrNoDeployment), errors.Is(err, node.ErrNotHere):
-		code = http.StatusNotFound
+		errors.Is(err, orders.ErrNoDeployment), errors.Is(err, orders.ErrNoToken), errors.Is(err, node.ErrNotHere):
+		return http.StatusNotFound
 	case errors.As(err, new(orders.Refusal)), errors.As(err, new(node.Refusal)):
-		code = http.StatusBadRequest
+		return http.StatusBadRequest
 	case errors.Is(err, store.ErrTooLarge):
-		code = http.StatusRequestEntityTooLarge
+		return http.StatusRequestEntityTooLarge
 	case errors.Is(err, node.ErrClosed), errors.Is(err, store.ErrClosed):
-		code = http.StatusServiceUnavailable
+		return http.StatusServiceUnavailable
 	}
-	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	w.WriteHeader(code)
-	_, _ = w.Write([]byte(err.Error())) // the client may have gone
+	return http.StatusInternalServerError
 }
 
 func decode[T any](r *http.Request) (T, error) {

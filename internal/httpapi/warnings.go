@@ -11,19 +11,19 @@ import (
 
 // nodeWarnings says what of a normalized job this node will not honour.
 func (a *API) nodeWarnings(job *api.Job) []string {
-	var warnings []string
+	warnings := a.oneUserWarnings(job)
 	wantsCores := false
 	for _, group := range job.TaskGroups {
 		for _, task := range group.Tasks {
 			wantsCores = wantsCores || *task.Resources.Cores > 0
-			if limit := a.Config.MaxKillTimeout; limit > 0 && *task.KillTimeout > limit {
+			if limit := a.Node.CurrentConfig().MaxKillTimeout; limit > 0 && *task.KillTimeout > limit {
 				warnings = append(warnings, fmt.Sprintf("task %q: kill_timeout %s is cut to this node's client.max_kill_timeout of %s; lower it, or raise that",
 					task.Name, *task.KillTimeout, limit))
 			}
 		}
 	}
 	if _, limits := a.missingControllers(wantsCores); limits != "" {
-		warnings = append(warnings, fmt.Sprintf("node %s lacks cgroup controllers, so the job's %s not enforced; see: holdfast node status -self", a.Node.Self.Name, limits))
+		warnings = append(warnings, fmt.Sprintf("node %s lacks cgroup controllers, so the job's %s not enforced; see: holdfast node status -self", a.Node.Description().Name, limits))
 	}
 	return warnings
 }

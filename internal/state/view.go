@@ -27,6 +27,7 @@ type View struct {
 	Statuses map[string]Row[model.Status]
 	Nodes    map[string]Row[model.Node]
 	Controls map[string]Row[model.Control]
+	Tokens   map[string]Row[model.Token]
 
 	format      int
 	allocsByJob map[model.JobKey]map[string]bool
@@ -47,7 +48,7 @@ func newView() *View {
 		Specs:  map[model.JobKey]map[model.SpecID]*model.Spec{},
 		Allocs: map[string]Row[model.Alloc]{}, Statuses: map[string]Row[model.Status]{},
 		Nodes: map[string]Row[model.Node]{}, Controls: map[string]Row[model.Control]{},
-		allocsByJob: map[model.JobKey]map[string]bool{},
+		Tokens: map[string]Row[model.Token]{}, allocsByJob: map[model.JobKey]map[string]bool{},
 	}
 }
 
@@ -69,6 +70,18 @@ func (v *View) After(update Update) (*View, error) {
 		}
 	}
 	return &next, nil
+}
+
+// Redacted returns the view for a read-only caller.
+func (v *View) Redacted() *View {
+	redacted := *v
+	redacted.Tokens, redacted.Specs = nil, make(map[model.JobKey]map[model.SpecID]*model.Spec, len(v.Specs))
+	for key, specs := range v.Specs {
+		for id, spec := range specs {
+			setNested(redacted.Specs, key, id, spec.Redacted())
+		}
+	}
+	return &redacted
 }
 
 // apply takes in one change.
@@ -101,6 +114,8 @@ func (v *View) apply(change store.Change, touched *Touched) error {
 	case controlKind:
 		err = set(v.Controls, rest, change)
 		touched.Nodes = true
+	case tokenKind:
+		err = set(v.Tokens, rest, change)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot read the stored record %q: %w", change.Key, err)

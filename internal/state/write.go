@@ -19,6 +19,7 @@ const (
 	statusKind   = "status"
 	nodeKind     = "node"
 	controlKind  = "control"
+	tokenKind    = "token"
 )
 
 func parseJobKey(text string) model.JobKey {
@@ -95,6 +96,9 @@ func PutNode(node *model.Node) Write { return put(nodeKind+"/"+node.ID, node) }
 func PutControl(nodeID string, control model.Control) Write {
 	return put(controlKind+"/"+nodeID, &control)
 }
+
+// PutToken stores a token, or deletes it if it is nil.
+func PutToken(name string, token *model.Token) Write { return put(tokenKind+"/"+name, token) }
 
 // Update is a list of steps, each a few writes that happen together. Steps are stored in order,
 // in as few batches as the store's limits allow, so a crash can leave just the first ones done.

@@ -1,7 +1,10 @@
 package client
 
 import (
+	"bytes"
+	"crypto/x509"
 	"fmt"
+	"net"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -16,6 +19,9 @@ type Address struct {
 	Socket string
 
 	base, shown string
+	// token and roots are for a network address.
+	token string
+	roots *x509.CertPool
 }
 
 // ParseAddress reads unix:///path, http://host or https://host. An empty text means the caller's
@@ -32,6 +38,30 @@ func ParseAddress(text string) (Address, error) {
 		return Address{}, fmt.Errorf("cannot use the address %q: write unix:///path/to/api.sock, http://host:port or https://host:port", text)
 	}
 	return Address{base: text, shown: parsed.Redacted()}, nil
+}
+
+// WithCredentials returns the address with a token, and with the file of the authority that signed
+// the agent's certificate. Either may be empty. A socket needs neither.
+func (a Address) WithCredentials(token, caFile string) (Address, error) {
+	if a.Socket != "" {
+		return a, nil
+	}
+	a.token = strings.TrimSpace(token)
+	parsed, _ := url.Parse(a.base) // it has been parsed before
+	if host := parsed.Hostname(); a.token != "" && parsed.Scheme == "http" && host != "localhost" && !net.ParseIP(host).IsLoopback() {
+		return a, fmt.Errorf("cannot send a token to %s, where it would cross the network in the clear; use https://", a)
+	}
+	if caFile == "" {
+		return a, nil
+	}
+	text, err := os.ReadFile(caFile)
+	if err != nil {
+		return a, fmt.Errorf("cannot read the CA certificate: %w", err)
+	}
+	if a.roots = x509.NewCertPool(); !a.roots.AppendCertsFromPEM(bytes.TrimPrefix(text, []byte("\ufeff"))) {
+		return a, fmt.Errorf("cannot use %s: it holds no certificate in PEM", caFile)
+	}
+	return a, nil
 }
 
 func socketAddress(socket string) Address {

@@ -4,6 +4,7 @@ package client
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -36,17 +37,26 @@ func New(address Address, patience time.Duration, notify func(string)) (*Client,
 	transport := &http.Transport{DisableKeepAlives: true}
 	if address.Socket == "" {
 		transport.Proxy = http.ProxyFromEnvironment
+		transport.TLSClientConfig = &tls.Config{RootCAs: address.roots, MinVersion: tls.VersionTLS12}
 	} else {
 		transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "unix", address.Socket)
 		}
 	}
 	// With the address and the HTTP client given, the library takes nothing from NOMAD_* variables.
-	nomad, err := api.NewClient(&api.Config{Address: address.base, HttpClient: &http.Client{Transport: transport}})
+	nomad, err := api.NewClient(&api.Config{Address: address.base, SecretID: address.token, HttpClient: &http.Client{Transport: transport, CheckRedirect: stayOnHost}})
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the address %s: %w", address, err)
 	}
 	return &Client{address: address, api: nomad, patience: patience, notify: notify}, nil
+}
+
+// stayOnHost keeps the token from following a redirect to someone else.
+func stayOnHost(next *http.Request, via []*http.Request) error {
+	if first := via[0].URL; len(via) > 1 || next.URL.Host != first.Host || next.URL.Scheme != first.Scheme {
+		return http.ErrUseLastResponse
+	}
+	return nil
 }
 
 // Address is where the agent listens.

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -70,7 +71,9 @@ func (c *Client) explain(ctx context.Context, err error) error {
 	case errors.Is(err, syscall.ENOENT), errors.Is(err, syscall.ECONNREFUSED):
 		return fmt.Errorf("%w (nothing listens at %s); %s", ErrDown, c.address, c.address.HowToStart())
 	case errors.Is(err, syscall.EACCES):
-		return fmt.Errorf("permission denied on %s; use sudo, or join the group holdfast and log in again", c.address)
+		return fmt.Errorf("permission denied on %s; use sudo, or join the group holdfast (or holdfast-read, only to look) and log in again", c.address)
+	case errors.As(err, new(*tls.CertificateVerificationError)):
+		return fmt.Errorf("cannot trust %s: %w; use a name that its certificate has, and give its authority in -ca-cert or HOLDFAST_CACERT", c.address, err)
 	case errors.Is(err, syscall.EAGAIN):
 		return fmt.Errorf("%w at %s, and its queue is full; %s", ErrSilent, c.address, c.address.howToInspect())
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), isNetwork && network.Op != "dial":

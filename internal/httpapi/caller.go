@@ -1,0 +1,51 @@
+package httpapi
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"slices"
+	"strconv"
+	"time"
+
+	"holdfast/internal/orders"
+	"holdfast/internal/peer"
+)
+
+// caller is who makes a request. The zero value may only look.
+type caller struct {
+	// name goes into records and events, and detail only into the audit line.
+	name, detail string
+	full         bool
+}
+
+type callerKey struct{}
+
+func withCaller(ctx context.Context, who caller) context.Context {
+	return context.WithValue(ctx, callerKey{}, who)
+}
+
+func callerOf(r *http.Request) caller {
+	who, _ := r.Context().Value(callerKey{}).(caller)
+	return who
+}
+
+func origin(r *http.Request) orders.Origin {
+	return orders.Origin{By: callerOf(r).name, Now: time.Now().UTC()}
+}
+
+// localCaller asks the kernel who has connected. The socket's permissions have decided that they may look.
+func (a *API) localCaller(ctx context.Context, conn net.Conn) context.Context {
+	process, err := peer.Of(conn)
+	if err != nil {
+		return withCaller(ctx, caller{name: "an unknown user", detail: err.Error()})
+	}
+	who := caller{name: "uid " + strconv.Itoa(process.UID), detail: "PID " + strconv.Itoa(process.PID)}
+	if process.LoginUID >= 0 && process.LoginUID != process.UID {
+		who.detail += fmt.Sprintf(", logged in as uid %d", process.LoginUID)
+	}
+	who.full = process.UID == 0 || process.UID == os.Geteuid() || slices.ContainsFunc(process.Groups, a.HasFullAccess)
+	return withCaller(ctx, who)
+}

@@ -1,0 +1,45 @@
+package metrics
+
+import (
+	"holdfast/internal/lifecycle"
+)
+
+func (s *scrape) jobs(jobs []Job) {
+	byStatus := map[string]int{"pending": 0, "running": 0, "dead": 0}
+	for _, job := range jobs {
+		byStatus[job.Status]++
+		l := labels{{"namespace", job.Key.Namespace}, {"job", job.Key.ID}, {"parent_id", job.Parent}}
+		if !job.Spec.IsParent() {
+			s.summary(job, l)
+			s.troubles(job, l)
+		}
+	}
+	for status, count := range byStatus {
+		s.gauge("nomad_nomad_job_status_"+status, "Jobs that are "+status+".", float64(count), nil)
+	}
+}
+
+func (s *scrape) summary(job Job, l labels) {
+	for group, counts := range job.Summary.Summary {
+		for state, count := range map[string]int{
+			"queued": counts.Queued, "starting": counts.Starting, "running": counts.Running, "complete": counts.Complete,
+			"failed": counts.Failed, "lost": counts.Lost, "unknown": counts.Unknown,
+		} {
+			s.gauge("nomad_nomad_job_summary_"+state, "A group's allocations that are "+state+".", float64(count), l.with("task_group", group))
+		}
+	}
+}
+
+func (s *scrape) troubles(job Job, l labels) {
+	var unknown, givenUp, unkillable float64
+	for _, alloc := range job.Allocs {
+		for _, task := range alloc.Group.Tasks {
+			unknown += oneIf(alloc.Wanted && task.Outcome == lifecycle.Unknown && task.Phase != lifecycle.Running)
+			givenUp += oneIf(alloc.Wanted && task.GaveUp)
+			unkillable += oneIf(task.Run != nil && task.Run.Unkillable)
+		}
+	}
+	s.gauge("holdfast_tasks_unknown", "Wanted tasks whose last outcome is unknown, and that do not run again yet.", unknown, l)
+	s.gauge("holdfast_tasks_given_up", "Wanted tasks that have used up their restarts, and have no replacement yet.", givenUp, l)
+	s.gauge("holdfast_tasks_unkillable", "Tasks that SIGKILL has not ended.", unkillable, l)
+}
