@@ -167,7 +167,7 @@ func (s *State) MarkUsed(ctx context.Context) error {
 func (s *State) Apply(ctx context.Context, update Update) (uint64, error) {
 	revision := s.Revision()
 	for _, batch := range update.batches() {
-		applied, err := s.store.Apply(ctx, batch)
+		applied, err := s.store.Apply(ctx, stamped(ctx, batch))
 		if errors.Is(err, store.ErrConflict) {
 			return 0, errors.Join(err, s.catchUp(ctx))
 		} else if err != nil {

@@ -44,6 +44,15 @@ type Commit struct {
 	Changes  []Change
 }
 
+// Past is the latest stretch of a store's history.
+type Past struct {
+	// Commits holds every commit later than revision Since, in order.
+	Since   uint64
+	Commits []Commit
+	// Before holds each key that those commits changed, as it was at Since. One that was absent is Deleted.
+	Before []Change
+}
+
 // Store is safe for concurrent use, and shares no memory with its callers.
 // An empty store is at revision 1.
 type Store interface {
@@ -63,6 +72,11 @@ type Store interface {
 	// changed a key under prefix, with those changes alone. It ends by
 	// yielding an error: ErrCompacted, ErrClosed or ctx's.
 	Watch(ctx context.Context, prefix string, after uint64) iter.Seq2[Commit, error]
+
+	// History returns the commits from after that revision until now, or as
+	// many of the latest as are kept. They outlast the process. In etcd's
+	// terms it is a watch from a revision, with previous values.
+	History(ctx context.Context, after uint64) (Past, error)
 
 	// Close ends all watches. It may be called more than once.
 	Close() error

@@ -68,7 +68,12 @@ func (s *Store) writeUntilClosed() {
 		select {
 		case first := <-s.requests:
 			group := s.gather(first)
-			err := s.commit(group)
+			before := s.history.latest()
+			err := s.commit(group, true)
+			if err != nil && s.history.latest() == before {
+				// The log may be what is damaged, or what a full disk has no room for. It then starts anew.
+				err = s.commit(group, false)
+			}
 			for _, r := range group {
 				if err != nil {
 					r.revision, r.err = 0, fmt.Errorf("cannot write %s: %w", s.path, err)
@@ -98,7 +103,7 @@ func (s *Store) gather(first *request) []*request {
 
 // commit applies the group in one transaction. A conflict is recorded in its
 // request; an error fails them all.
-func (s *Store) commit(group []*request) (err error) {
+func (s *Store) commit(group []*request, logged bool) (err error) {
 	defer catchFaults(&err)()
 	tx, err := s.db.Begin(true)
 	if err != nil {
@@ -110,8 +115,14 @@ func (s *Store) commit(group []*request) (err error) {
 	if err != nil {
 		return err
 	}
+	if logged {
+		if t.undo, err = continueUndoLog(tx, t); err != nil {
+			return err
+		}
+	}
 	var commits []store.Commit
 	for _, r := range group {
+		r.err = nil
 		changes, err := t.apply(r.batch)
 		if errors.Is(err, store.ErrConflict) {
 			r.err = err
@@ -130,6 +141,15 @@ func (s *Store) commit(group []*request) (err error) {
 	}
 	if err := t.saveState(); err != nil {
 		return err
+	}
+	if logged {
+		if err := t.undo.save(t); err != nil {
+			return err
+		}
+		if s.mapped += t.undo.added; s.mapped > releaseBytes {
+			s.mapped = 0
+			releasePages(tx)
+		}
 	}
 
 	s.committing.Lock()

@@ -45,6 +45,12 @@ func (h *history) next(after uint64) (store.Commit, <-chan struct{}, error) {
 	return store.Commit{}, h.changed, nil
 }
 
+func (h *history) latest() uint64 {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.base + uint64(len(h.commits))
+}
+
 func (h *history) append(commits []store.Commit) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

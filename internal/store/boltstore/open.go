@@ -10,6 +10,8 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 	"golang.org/x/sys/unix"
+
+	"holdfast/internal/store"
 )
 
 const fileMode = 0o600
@@ -24,12 +26,14 @@ type Opened struct {
 	SetAside string
 	// Damage is what was wrong with that file.
 	Damage error
+	// HistoryDamage is set if only the history was damaged. The store was kept without it.
+	HistoryDamage error
 }
 
 // Open locks the file at path and verifies all of it, without writing.
 //
 // A missing file is created. A damaged one is moved to path.damaged-TIME and
-// replaced by an empty store. One from a newer version is refused with
+// replaced by an empty store, unless just its history is damaged. One from a newer version is refused with
 // [ErrNewer]. Whenever Open fails, the file stays where and as it was.
 func Open(path string) (*Store, Opened, error) {
 	s, opened, err := open(path)
@@ -42,7 +46,7 @@ func Open(path string) (*Store, Opened, error) {
 func open(path string) (*Store, Opened, error) {
 	file, err := openLocked(path, 0)
 	if errors.Is(err, fs.ErrNotExist) {
-		s, err := create(path, func() error { return requireAbsent(path) })
+		s, err := create(path, createTable, func() error { return requireAbsent(path) })
 		return s, Opened{Created: true}, err
 	}
 	if err != nil {
@@ -50,15 +54,18 @@ func open(path string) (*Store, Opened, error) {
 	}
 	defer file.Close() //nolint:errcheck // Nothing is written through it.
 
-	db, revision, damage := load(file)
+	db, revision, damage := load(file, false)
 	if damage == nil {
 		return newStore(db, path, revision), Opened{}, nil
 	}
 	if !errors.Is(damage, errDamaged) {
 		return nil, Opened{}, damage
 	}
+	if s, err := salvage(path, file); !errors.Is(err, errDamaged) {
+		return s, Opened{HistoryDamage: damage}, err
+	}
 	opened := Opened{Created: true, Damage: damage}
-	s, err := create(path, func() (err error) {
+	s, err := create(path, createTable, func() (err error) {
 		opened.SetAside, err = linkAside(path, time.Now())
 		return err
 	})
@@ -68,13 +75,35 @@ func open(path string) (*Store, Opened, error) {
 	return s, opened, nil
 }
 
+// salvage replaces a file that is sound but for its undo log by a copy without one.
+func salvage(path string, file *os.File) (*Store, error) {
+	old, _, err := load(file, true)
+	if err != nil {
+		return nil, err
+	}
+	defer old.Close() //nolint:errcheck // Nothing is written through it.
+	var entries []store.Entry
+	var revision uint64
+	err = old.View(func(tx *bolt.Tx) error {
+		return withTable(tx, func(_ *bolt.Tx, t *table) (err error) {
+			entries, err = t.readPrefix(nil)
+			revision = t.revision
+			return err
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	return create(path, func(tx *bolt.Tx) error { return fillTable(tx, entries, revision) }, func() error { return nil })
+}
+
 // load returns the database in file and its revision, if all of it is sound.
-func load(file *os.File) (db *bolt.DB, revision uint64, err error) {
+func load(file *os.File, skipUndo bool) (db *bolt.DB, revision uint64, err error) {
 	info, err := file.Stat()
 	if err != nil {
 		return nil, 0, err
 	}
-	if err := checkPages(file, info.Size()); err != nil {
+	if err := checkPages(file, info.Size(), skipUndo); err != nil {
 		return nil, 0, err
 	}
 	if db, err = openBolt(file); err != nil {
@@ -99,9 +128,9 @@ func load(file *os.File) (db *bolt.DB, revision uint64, err error) {
 	return db, revision, nil
 }
 
-// create builds an empty store beside path, calls beforeRename, and moves the
+// create builds a store beside path, calls beforeRename, and moves the
 // store into place, so that a crash never leaves half a store at path.
-func create(path string, beforeRename func() error) (_ *Store, err error) {
+func create(path string, fill func(*bolt.Tx) error, beforeRename func() error) (_ *Store, err error) {
 	draft := path + ".new"
 	file, err := openLocked(draft, os.O_CREATE)
 	if err != nil {
@@ -124,7 +153,17 @@ func create(path string, beforeRename func() error) (_ *Store, err error) {
 	if db, err = openBolt(file); err != nil {
 		return nil, err
 	}
-	if err := db.Update(createTable); err != nil {
+	var revision uint64
+	err = db.Update(func(tx *bolt.Tx) error {
+		if err := fill(tx); err != nil {
+			return err
+		}
+		return withTable(tx, func(_ *bolt.Tx, t *table) error {
+			revision = t.revision
+			return nil
+		})
+	})
+	if err != nil {
 		return nil, err
 	}
 	if err := beforeRename(); err != nil {
@@ -136,7 +175,7 @@ func create(path string, beforeRename func() error) (_ *Store, err error) {
 	if err := syncDir(filepath.Dir(path)); err != nil {
 		return nil, err
 	}
-	return newStore(db, path, emptyRevision), nil
+	return newStore(db, path, revision), nil
 }
 
 // openBolt gives bbolt a duplicate of the descriptor, which shares its lock.

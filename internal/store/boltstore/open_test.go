@@ -189,6 +189,7 @@ func garble(random *rand.Rand, data []byte) []byte {
 // Garbling may hit only unused bytes. Then the store must be whole, and stay so.
 func TestGarblingIsFoundOrHarmless(t *testing.T) {
 	sound, want := sample(t)
+	whole := historyOf(t, openBytes(t, sound), 0).Commits
 	const seeds = 500
 	found := 0
 	for seed := range uint64(seeds) {
@@ -197,7 +198,7 @@ func TestGarblingIsFoundOrHarmless(t *testing.T) {
 			path, data := newPath(t), garble(random, bytes.Clone(sound))
 			must(t, os.WriteFile(path, data, fileMode))
 			s, opened := mustOpen(t, path)
-			if opened != (Opened{}) {
+			if opened.Created {
 				found++
 				checkSetAside(t, s, opened, data)
 				return
@@ -205,11 +206,14 @@ func TestGarblingIsFoundOrHarmless(t *testing.T) {
 			if !reflect.DeepEqual(contentOf(t, s), want) {
 				t.Fatal("the content changed and nothing noticed")
 			}
+			if past := historyOf(t, s, 0); !reflect.DeepEqual(past.Commits, append([]store.Commit(nil), whole[len(whole)-len(past.Commits):]...)) {
+				t.Fatal("the history changed and nothing noticed")
+			}
 			churn(t, s, random)
 			churn(t, s, random)
 			must(t, s.Close())
-			if _, opened := mustOpen(t, path); opened.Damage != nil {
-				t.Fatalf("the damage showed only later: %v", opened.Damage)
+			if _, opened := mustOpen(t, path); opened != (Opened{}) {
+				t.Fatalf("the damage showed only later: %+v", opened)
 			}
 		})
 	}
@@ -274,7 +278,7 @@ func (d *failingDisk) ReadAt(p []byte, offset int64) (int, error) {
 func TestAReadErrorIsNotDamage(t *testing.T) {
 	sound, _ := sample(t)
 	for reads := 0; ; reads++ {
-		err := checkPages(&failingDisk{sound, reads}, int64(len(sound)))
+		err := checkPages(&failingDisk{sound, reads}, int64(len(sound)), false)
 		if err == nil {
 			return
 		}

@@ -55,11 +55,13 @@ type pageChecker struct {
 	file     io.ReaderAt
 	pageSize uint64
 	claimed  []bool
+	// skipUndo leaves the undo log's pages out of the check.
+	skipUndo bool
 }
 
 // checkPages verifies that every page is either free or at exactly one place
 // in a well-ordered tree.
-func checkPages(file io.ReaderAt, size int64) error {
+func checkPages(file io.ReaderAt, size int64, skipUndo bool) error {
 	meta, err := currentMeta(file, size)
 	if err != nil {
 		return err
@@ -67,7 +69,7 @@ func checkPages(file io.ReaderAt, size int64) error {
 	if meta.Pages > uint64(size)/uint64(meta.PageSize) {
 		return damagef("it has %d bytes, too few for its %d pages", size, meta.Pages)
 	}
-	c := &pageChecker{file: file, pageSize: uint64(meta.PageSize), claimed: make([]bool, meta.Pages)}
+	c := &pageChecker{file: file, pageSize: uint64(meta.PageSize), claimed: make([]bool, meta.Pages), skipUndo: skipUndo}
 	if err := c.claim(0, 2); err != nil {
 		return err
 	}
@@ -80,7 +82,7 @@ func checkPages(file io.ReaderAt, size int64) error {
 	if err := c.checkFreelist(meta.Freelist); err != nil {
 		return err
 	}
-	if id := slices.Index(c.claimed, false); id >= 0 {
+	if id := slices.Index(c.claimed, false); id >= 0 && !skipUndo {
 		return damagef("page %d is neither used nor free", id)
 	}
 	return nil
@@ -212,7 +214,7 @@ func (c *pageChecker) checkNode(p page, first []byte) (last []byte, err error) {
 		switch {
 		case !isLeaf:
 			last, err = c.checkTree(e.child, e.key)
-		case e.isBucket:
+		case e.isBucket && (!c.skipUndo || !bytes.Equal(e.key, undoBucket)):
 			err = c.checkBucket(e.value)
 		}
 		if err != nil {

@@ -26,6 +26,9 @@ type Store struct {
 	// show them its changes before they are durable.
 	committing sync.RWMutex
 
+	// mapped is how much the writer has logged since it last released the file's pages.
+	mapped uint64
+
 	requests   chan *request
 	closing    chan struct{}
 	writerDone chan struct{}
@@ -49,47 +52,73 @@ func newStore(db *bolt.DB, path string, revision uint64) *Store {
 }
 
 // Snapshot implements [store.Store].
-func (s *Store) Snapshot(ctx context.Context, prefix string) ([]store.Entry, uint64, error) {
-	if err := s.usable(ctx); err != nil {
+func (s *Store) Snapshot(ctx context.Context, prefix string) (entries []store.Entry, revision uint64, err error) {
+	err = s.read(ctx, func(_ *bolt.Tx, t *table) (err error) {
+		entries, err = t.readPrefix([]byte(prefix))
+		revision = t.revision
+		return err
+	})
+	if err != nil {
 		return nil, 0, err
+	}
+	return entries, revision, nil
+}
+
+// History implements [store.Store].
+func (s *Store) History(ctx context.Context, after uint64) (past store.Past, err error) {
+	err = s.read(ctx, func(tx *bolt.Tx, t *table) (err error) {
+		past, err = readPast(tx, t, after)
+		if len(past.Commits) > 0 {
+			releasePages(tx)
+		}
+		return err
+	})
+	return past, err
+}
+
+func (s *Store) read(ctx context.Context, read func(*bolt.Tx, *table) error) error {
+	if err := s.usable(ctx); err != nil {
+		return err
 	}
 	s.committing.RLock()
 	tx, err := s.db.Begin(false)
 	s.committing.RUnlock()
 	if errors.Is(err, bolterrors.ErrDatabaseNotOpen) {
-		return nil, 0, store.ErrClosed
+		return store.ErrClosed
+	}
+	if err == nil {
+		defer tx.Rollback() //nolint:errcheck // It only releases a reader.
+		err = withTable(tx, read)
 	}
 	if err != nil {
-		return nil, 0, fmt.Errorf("cannot read %s: %w", s.path, err)
+		return fmt.Errorf("cannot read %s: %w", s.path, err)
 	}
-	defer tx.Rollback() //nolint:errcheck // It only releases a reader.
-
-	entries, revision, err := readPrefix(tx, []byte(prefix))
-	if err != nil {
-		return nil, 0, fmt.Errorf("cannot read %s: %w", s.path, err)
-	}
-	return entries, revision, nil
+	return nil
 }
 
-func readPrefix(tx *bolt.Tx, prefix []byte) (entries []store.Entry, revision uint64, err error) {
+func withTable(tx *bolt.Tx, use func(*bolt.Tx, *table) error) (err error) {
 	defer catchFaults(&err)()
 	t, err := openTable(tx)
 	if err != nil {
-		return nil, 0, err
+		return err
 	}
+	return use(tx, t)
+}
+
+func (t *table) readPrefix(prefix []byte) (entries []store.Entry, err error) {
 	c := t.entries.Cursor()
 	for key, record := c.Seek(prefix); key != nil && bytes.HasPrefix(key, prefix); key, record = c.Next() {
 		entry, err := decodeEntry(key, record)
 		if err != nil {
-			return nil, 0, err
+			return nil, err
 		}
 		entry.Value = cloneValue(entry.Value)
 		entries = append(entries, entry)
 	}
-	return entries, t.revision, nil
+	return entries, nil
 }
 
-// Watch implements [store.Store]. The history is in memory, so it starts at
+// Watch implements [store.Store]. It is served from memory, so it starts at
 // the revision that the file had when it was opened.
 func (s *Store) Watch(ctx context.Context, prefix string, after uint64) iter.Seq2[store.Commit, error] {
 	return func(yield func(store.Commit, error) bool) {

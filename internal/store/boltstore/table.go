@@ -30,6 +30,8 @@ type table struct {
 	// digest is the sum of all entries' checksums. It shows a lost or stale
 	// entry, which that entry's own checksum cannot.
 	digest uint64
+	// undo is nil if what is applied is not to be logged.
+	undo *undoLog
 }
 
 func createTable(tx *bolt.Tx) error {
@@ -44,6 +46,20 @@ func createTable(tx *bolt.Tx) error {
 		return err
 	}
 	return (&table{meta: meta, revision: emptyRevision}).saveState()
+}
+
+// fillTable is createTable with content.
+func fillTable(tx *bolt.Tx, entries []store.Entry, revision uint64) error {
+	if err := createTable(tx); err != nil {
+		return err
+	}
+	t := &table{meta: tx.Bucket(metaBucket), entries: tx.Bucket(entriesBucket), revision: revision}
+	for _, entry := range entries {
+		if err := t.put(entry); err != nil {
+			return err
+		}
+	}
+	return t.saveState()
 }
 
 func openTable(tx *bolt.Tx) (*table, error) {
@@ -102,6 +118,7 @@ func (t *table) apply(b store.Batch) ([]store.Change, error) {
 	}
 	revision := t.revision + 1
 	changes := make([]store.Change, 0, len(b.Writes))
+	replaced := make([]store.Entry, 0, len(b.Writes))
 	for _, w := range b.Writes {
 		old, oldChecksum, err := t.get(w.Key)
 		if err != nil {
@@ -125,12 +142,16 @@ func (t *table) apply(b store.Batch) ([]store.Change, error) {
 		if err != nil {
 			return nil, err
 		}
-		changes = append(changes, change)
+		old.Key = w.Key
+		changes, replaced = append(changes, change), append(replaced, old)
 	}
-	if len(changes) > 0 {
-		t.revision = revision
+	if len(changes) == 0 {
+		return nil, nil
 	}
-	return changes, nil
+	if t.revision = revision; t.undo == nil {
+		return changes, nil
+	}
+	return changes, t.undo.add(revision, replaced)
 }
 
 // get returns an entry and its checksum, both zero if the key is absent.

@@ -73,6 +73,28 @@ func (m *model) watch(prefix string, after uint64) []store.Commit {
 	return commits
 }
 
+func (m *model) history(after uint64) store.Past {
+	past := store.Past{Since: max(after, 1), Commits: m.watch("", after)}
+	before := map[string]store.Change{}
+	for _, c := range slices.Backward(m.commits) {
+		for _, change := range c.Changes {
+			if c.Revision > after {
+				before[change.Key] = store.Change{Entry: store.Entry{Key: change.Key}, Deleted: true}
+			} else if known, changed := before[change.Key]; changed && known.ModRevision == 0 {
+				before[change.Key] = change
+			}
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(before)) {
+		change := before[key]
+		if change.Deleted {
+			change.ModRevision = 0
+		}
+		past.Before = append(past.Before, change)
+	}
+	return past
+}
+
 var (
 	keys     = rapid.SampledFrom([]string{"a", "a/", "a/1", "a/2", "a0", "b/1", "b\x00", "\xff", "\xff\xff"})
 	prefixes = rapid.SampledFrom([]string{"", "a", "a/", "a/1", "b", "c", "\xff"})
@@ -115,6 +137,14 @@ func testModel(outer *testing.T, open func(*testing.T) store.Store) {
 					t.Fatalf("Snapshot: revision %d, %v; want revision %d", revision, err, m.revision)
 				}
 				mustEqual(t, "Snapshot", m.snapshot(prefix), entries)
+			},
+			"history": func(t *rapid.T) {
+				after := rapid.Uint64Range(0, m.revision).Draw(t, "after")
+				past, err := s.History(t.Context(), after)
+				if err != nil {
+					t.Fatalf("History: %v", err)
+				}
+				mustEqual(t, "History", m.history(after), past)
 			},
 			"watch": func(t *rapid.T) {
 				prefix, after := prefixes.Draw(t, "prefix"), rapid.Uint64Range(0, m.revision).Draw(t, "after")
