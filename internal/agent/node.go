@@ -21,7 +21,7 @@ import (
 )
 
 // join describes the node to the store, with whatever the store lacks of its work, and opens it.
-func (h *home) join(ctx context.Context, st *state.State, reporter node.Reporter) (*node.Node, error) {
+func (h *home) join(ctx context.Context, st *state.State, reporter *liaison.Reporter) (*node.Node, error) {
 	id, err := h.identity(st)
 	if err != nil {
 		return nil, err
@@ -30,7 +30,7 @@ func (h *home) join(ctx context.Context, st *state.State, reporter node.Reporter
 	if err != nil {
 		return nil, err
 	}
-	restores := false
+	restores, opened := false, st.Revision()
 	_, err = st.Change(ctx, func(view *state.View) (state.Update, error) {
 		restores = view.Nodes[id].Value == nil || liaison.Lacks(view, h.contents.Records)
 		return liaison.Register(view, self, h.contents.Records), nil
@@ -40,6 +40,10 @@ func (h *home) join(ctx context.Context, st *state.State, reporter node.Reporter
 	} else if err != nil { // such as on a full disk, where the tasks need an agent most
 		h.log.Warn("cannot update this node's description: " + err.Error())
 	}
+	if err := h.settleCollected(ctx, st, id, opened); err != nil {
+		return nil, err
+	}
+	reporter.Mark = h.markCollected
 	h.rememberConfig()
 	return h.openNode(self, reporter)
 }

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"holdfast/internal/backup"
 	"holdfast/internal/disk"
 	"holdfast/internal/scheduler"
 	"holdfast/internal/state"
@@ -30,6 +31,9 @@ func (h *home) openState(ctx context.Context, failed chan<- error) (*state.State
 		return nil, nil, Refusal{err}
 	} else if err != nil {
 		return nil, nil, err
+	}
+	if opened.HistoryDamage != nil {
+		h.log.Warn(fmt.Sprintf("the history of events in %s was dropped, and all else was kept: %v", h.storeFile(), opened.HistoryDamage))
 	}
 	closeStore := func() { _ = backing.Close() } // every write has been synced
 	st, err := state.Load(ctx, backing)
@@ -59,6 +63,9 @@ func (h *home) initialize(ctx context.Context, st *state.State, opened boltstore
 		}
 		note := fmt.Sprintf("on %s the store %s\n", time.Now().Format(time.DateTime), cause)
 		if err := disk.Write(h.lossFile(), []byte(note)); err != nil {
+			return err
+		}
+		if _, err := st.Apply(ctx, backup.ForbidTokens()); err != nil {
 			return err
 		}
 	}

@@ -74,9 +74,12 @@ type Reporter struct {
 	state *state.State
 	log   *slog.Logger
 	inbox *mailbox.Box[news]
+	// Mark, if it is set before Run, keeps a Collected outside the store.
+	Mark   func(Collected) error
+	marked uint64
 }
 
-// news has one field set.
+// news has one field set, except that a removal keeps the status before it until that is written.
 type news struct {
 	status  *model.Status
 	removed *model.Alloc
@@ -121,13 +124,14 @@ func (r *Reporter) Run(ctx context.Context) {
 			case item.status != nil:
 				pending[item.status.Alloc] = item
 			case item.removed != nil:
+				item.status = pending[item.removed.ID].status
 				pending[item.removed.ID] = item
 			default:
 				flushed = append(flushed, item.flushed)
 			}
 		}
-		update := r.update(pending)
-		_, err := r.state.Apply(ctx, update)
+		before := r.state.Revision()
+		err := r.write(ctx, pending)
 		if err == nil {
 			clear(pending)
 		} else if retry = time.After(retryDelay); !failing && ctx.Err() == nil {
@@ -137,29 +141,48 @@ func (r *Reporter) Run(ctx context.Context) {
 		for _, waiter := range flushed {
 			close(waiter)
 		}
-		if len(update.Steps) > 0 {
+		if failing || r.state.Revision() > before {
 			time.Sleep(restAfterWrite)
 		}
 	}
 }
 
-func (r *Reporter) update(pending map[string]news) state.Update {
-	stored := map[string]*model.Status{}
+// write stores how an allocation ended before it removes it, so that the history has that end.
+func (r *Reporter) write(ctx context.Context, pending map[string]news) error {
+	stored := map[string]state.Row[model.Status]{}
 	r.state.Read(func(view *state.View) {
 		for id := range pending {
-			stored[id] = view.Statuses[id].Value
+			stored[id] = view.Statuses[id]
 		}
 	})
-	var update state.Update
+	var ends, update state.Update
+	unmarked := false
 	for id, item := range pending {
-		write := state.PutStatus(id, item.status)
-		switch {
-		case item.removed != nil:
-			update.Add(write, state.DeleteAlloc(item.removed))
+		last := stored[id].Value
+		if item.removed != nil {
+			if last.End() == nil && item.status.End() != nil {
+				ends.Add(state.PutStatus(id, item.status))
+			}
+			update.Add(state.PutStatus(id, nil), state.DeleteAlloc(item.removed))
+			unmarked = unmarked || last.End() == nil || stored[id].Modified > r.marked
+			continue
+		}
 		// A new agent reports every allocation, and those that have ended are as they were.
-		case stored[id].End() == nil || !bytes.Equal(write.Value, state.PutStatus(id, stored[id]).Value):
+		if write := state.PutStatus(id, item.status); last.End() == nil || !bytes.Equal(write.Value, state.PutStatus(id, last).Value) {
 			update.Add(write)
 		}
 	}
-	return update
+	revision, err := r.state.Apply(ctx, ends)
+	if err != nil {
+		return err
+	}
+	if unmarked && r.Mark != nil {
+		if err := r.Mark(Collected{Revision: revision, At: time.Now().UTC()}); err != nil {
+			r.log.Warn("cannot note that allocations were collected: " + err.Error())
+		} else {
+			r.marked = revision
+		}
+	}
+	_, err = r.state.Apply(ctx, update)
+	return err
 }

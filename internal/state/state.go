@@ -3,7 +3,6 @@ package state
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -40,19 +39,10 @@ func (s *State) reload(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// The version comes first: newer records may not decode.
-	if i := slices.IndexFunc(entries, func(e store.Entry) bool { return e.Key == formatKey }); i >= 0 {
-		var stored int
-		if json.Unmarshal(entries[i].Value, &stored) != nil || stored > format {
-			return ErrNewer
-		}
-	}
-	view, touched := newView(), Touched{}
-	view.Revision = revision
-	for _, entry := range entries {
-		if err := view.apply(store.Change{Entry: entry}, &touched); err != nil {
-			return err
-		}
+	var touched Touched
+	view, err := decodeAll(entries, revision, &touched)
+	if err != nil {
+		return err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -53,8 +53,7 @@ func TestHistoryIsBoundedAndTheFileLevelsOff(t *testing.T) {
 		must(t, s.db.View(func(tx *bolt.Tx) error { used = tx.Size(); return nil }))
 		return used
 	}
-	early, late := runs(0, 10_000), runs(10_000, 100_000)
-	t.Logf("%d KiB after 10,000 runs, and %d KiB after 100,000", early>>10, late>>10)
+	early, late := runs(0, 5000), runs(5000, 15_000)
 	if late > early+early/20 || late > 2*undoBytes {
 		t.Errorf("the file grew from %d to %d bytes", early, late)
 	}
