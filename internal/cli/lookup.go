@@ -24,6 +24,7 @@ const (
 	kindAlloc      kind = "allocation"
 	kindNode       kind = "node"
 	kindDeployment kind = "deployment"
+	kindEval       kind = "evaluation"
 	// kindParent is a job, but a prefix matches only those that launch others.
 	kindParent kind = "periodic or parameterized job"
 )
@@ -109,6 +110,14 @@ func (in *invocation) search(ctx context.Context, k kind, text string) ([]object
 		for _, d := range deployments {
 			found = append(found, object{k, d.ID, d.Namespace, d.ID == text, fmt.Sprintf("%s version %d, %s", d.JobID, d.JobVersion, d.Status)})
 		}
+	case kindEval:
+		var evals []api.Evaluation
+		if _, err := in.agent.Get(ctx, client.NewRoute("/v1/evaluations", in.namespaceOrAll(), "prefix", text), &evals); err != nil {
+			return nil, err
+		}
+		for _, eval := range evals {
+			found = append(found, object{k, eval.ID, eval.Namespace, eval.ID == text, fmt.Sprintf("%s of %s, %s", eval.TriggeredBy, eval.JobID, eval.Status)})
+		}
 	case kindNode:
 		// The agent's prefix covers IDs alone, and a node's name is as good.
 		var nodes []api.NodeListStub
@@ -135,6 +144,8 @@ func (in *invocation) noMatch(text string, kinds []kind) error {
 		remedy = fmt.Sprintf("`holdfast job status -namespace '*'` lists the jobs, and this looked in namespace %q", in.namespace())
 	case slices.Contains(kinds, kindDeployment):
 		remedy = "`holdfast deployment list` lists the deployments"
+	case slices.Contains(kinds, kindEval):
+		remedy = "`holdfast eval list` lists the evaluations"
 	case slices.Contains(kinds, kindNode):
 		remedy = "`holdfast node status` lists the nodes"
 	}

@@ -15,19 +15,26 @@ import (
 
 func (a *API) listAllocations(w http.ResponseWriter, r *http.Request) error {
 	selected := selects(r)
-	return query(a, w, r, func(view *state.View) ([]*wire.AllocationStub, error) {
+	return queryList(a, w, r, func(view *state.View) []listed[*wire.AllocationStub] {
 		var allocs []*model.Alloc
 		for id, row := range view.Allocs {
 			if selected(row.Value.Job.Namespace, id) {
 				allocs = append(allocs, row.Value)
 			}
 		}
-		return a.shaper(view).stubs(allocs), nil
+		all := make([]listed[*wire.AllocationStub], len(allocs))
+		for i, stub := range a.shaper(view).stubs(allocs) {
+			all[i] = listed[*wire.AllocationStub]{stub, &stub.AllocationListStub, byAge(stub.CreateTime, stub.ID)}
+		}
+		return all
 	})
 }
 
 func (a *API) readAllocation(w http.ResponseWriter, r *http.Request) error {
-	return query(a, w, r, func(view *state.View) (*wire.Allocation, error) {
+	about := func(view *state.View) model.JobKey {
+		return cmp.Or(view.Allocs[r.PathValue("id")].Value, &model.Alloc{}).Job
+	}
+	return queryAbout(a, w, r, about, func(view *state.View) (*wire.Allocation, error) {
 		alloc := view.Allocs[r.PathValue("id")].Value
 		if alloc == nil {
 			return nil, orders.ErrNoAlloc
@@ -42,13 +49,20 @@ func (a *API) stopAllocation(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	id := r.PathValue("id")
+	var answer api.AllocStopResponse
 	index, err := a.change(r, a.Log.With("alloc", id), "stop of allocation "+id, func(view *state.View, origin orders.Origin) (state.Update, error) {
-		return orders.StopAlloc(view, id, noDelay, origin)
+		update, err := orders.StopAlloc(view, id, noDelay, origin)
+		if alloc := view.Allocs[id].Value; err == nil && alloc.Stop != nil && alloc.StopAct == nil {
+			answer.EvalID = jobEvaluation(view, alloc.Job, update) // it is being stopped for its job's sake
+		} else {
+			answer.EvalID = model.StopActID(id)
+		}
+		return update, err
 	})
 	if err != nil {
 		return err
 	}
-	return reply(w, index, api.AllocStopResponse{})
+	return reply(w, index, answer)
 }
 
 func (a *API) signal(w http.ResponseWriter, r *http.Request) error {

@@ -10,6 +10,7 @@ import (
 	"holdfast/internal/model"
 	"holdfast/internal/orders"
 	"holdfast/internal/state"
+	"holdfast/internal/wire"
 )
 
 func deploymentShape(view *state.View, job *model.Job, d *model.Deployment) *api.Deployment {
@@ -57,7 +58,7 @@ func (a *API) latestDeployment(w http.ResponseWriter, r *http.Request, key model
 
 func (a *API) listDeployments(w http.ResponseWriter, r *http.Request) error {
 	selected := selects(r)
-	return query(a, w, r, func(view *state.View) ([]*api.Deployment, error) {
+	return queryList(a, w, r, func(view *state.View) []listed[*api.Deployment] {
 		shapes := []*api.Deployment{}
 		for key := range view.Jobs {
 			if job := view.Job(key); job != nil {
@@ -66,12 +67,42 @@ func (a *API) listDeployments(w http.ResponseWriter, r *http.Request) error {
 		}
 		shapes = slices.DeleteFunc(shapes, func(d *api.Deployment) bool { return !selected(d.Namespace, d.ID) })
 		slices.SortFunc(shapes, func(a, b *api.Deployment) int { return cmp.Compare(b.CreateTime, a.CreateTime) })
-		return shapes, nil
+		all := make([]listed[*api.Deployment], len(shapes))
+		for i, shape := range shapes {
+			all[i] = listed[*api.Deployment]{shape, shape, byAge(shape.CreateTime, shape.ID)}
+		}
+		return all
 	})
 }
 
+func deploymentOwner(id string) subject {
+	return func(view *state.View) model.JobKey {
+		job, _ := view.Deployment(id)
+		return cmp.Or(job, &model.Job{}).Key
+	}
+}
+
+func (a *API) deploymentAllocations(w http.ResponseWriter, r *http.Request) error {
+	if err := unfiltered(r); err != nil {
+		return err
+	}
+	id := r.PathValue("id")
+	return queryAbout(a, w, r, deploymentOwner(id), func(view *state.View) ([]*wire.AllocationStub, error) {
+		allocs := view.AllocsOf(deploymentOwner(id)(view))
+		return a.shaper(view).stubs(slices.DeleteFunc(allocs, func(alloc *model.Alloc) bool { return alloc.Deployment != id })), nil
+	})
+}
+
+// nextEvaluation names the evaluation of an order that is being given for a deployment.
+func nextEvaluation(view *state.View, id string) string {
+	if _, deployment := view.Deployment(id); deployment != nil {
+		return deployment.NextActID()
+	}
+	return ""
+}
+
 func (a *API) readDeployment(w http.ResponseWriter, r *http.Request) error {
-	return query(a, w, r, func(view *state.View) (*api.Deployment, error) {
+	return queryAbout(a, w, r, deploymentOwner(r.PathValue("id")), func(view *state.View) (*api.Deployment, error) {
 		job, deployment := view.Deployment(r.PathValue("id"))
 		if deployment == nil {
 			return nil, orders.ErrNoDeployment
@@ -88,24 +119,27 @@ func (a *API) promoteDeployment(w http.ResponseWriter, r *http.Request) error {
 		request.Groups = nil
 	}
 	id := r.PathValue("id")
+	var eval string
 	index, err := a.change(r, a.Log, "promotion of deployment "+id, func(view *state.View, origin orders.Origin) (state.Update, error) {
+		eval = nextEvaluation(view, id)
 		return orders.Promote(view, id, request.Groups, origin)
 	})
 	if err != nil {
 		return err
 	}
-	return reply(w, index, api.DeploymentUpdateResponse{DeploymentModifyIndex: index})
+	return reply(w, index, api.DeploymentUpdateResponse{DeploymentModifyIndex: index, EvalID: eval, EvalCreateIndex: index})
 }
 
 func (a *API) failDeployment(w http.ResponseWriter, r *http.Request) error {
 	id := r.PathValue("id")
+	var answer api.DeploymentUpdateResponse
 	if _, err := a.change(r, a.Log, "failure of deployment "+id, func(view *state.View, origin orders.Origin) (state.Update, error) {
+		answer.EvalID, answer.EvalCreateIndex = nextEvaluation(view, id), view.Revision+1
 		return orders.Fail(view, id, origin)
 	}); err != nil {
 		return err
 	}
 	// The scheduler does the rest, and the answer says whether it has reverted the job.
-	var answer api.DeploymentUpdateResponse
 	a.until(r, func(view *state.View) bool {
 		_, deployment := view.Deployment(id)
 		if answer.DeploymentModifyIndex = view.Revision; deployment != nil {

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -32,6 +33,8 @@ func (a *API) routeJob(w http.ResponseWriter, r *http.Request) error {
 		handle         jobHandler
 	}{
 		{http.MethodGet, "/allocations", a.jobAllocations},
+		{http.MethodGet, "/evaluations", a.jobEvaluations},
+		{http.MethodGet, "/submission", fullAccess(a.jobSource)},
 		{http.MethodGet, "/summary", a.jobSummary},
 		{http.MethodGet, "/versions", a.jobVersions},
 		{http.MethodGet, "/deployment", a.latestDeployment},
@@ -51,10 +54,28 @@ func (a *API) routeJob(w http.ResponseWriter, r *http.Request) error {
 			if err != nil {
 				return badRequest("invalid job ID: %w", err)
 			}
-			return route.handle(w, r, model.JobKey{Namespace: namespace(r), ID: id})
+			if err = unfiltered(r); err == nil {
+				err = route.handle(w, r, model.JobKey{Namespace: namespace(r), ID: id})
+			}
+			if route.suffix == "" && endsInAction(escaped) && (errors.Is(err, orders.ErrNoJob) || errors.Is(err, errNoJobSent)) {
+				return failure{http.StatusNotFound, fmt.Errorf("%w, and has no job %q", notServed(w, r), id)}
+			}
+			return err
 		}
 	}
 	return notServed(w, r)
+}
+
+// endsInAction reports whether what was taken for a job's ID is more likely a job and an action.
+func endsInAction(escaped string) bool {
+	i := strings.LastIndexByte(escaped, '/')
+	return i >= 0 && !strings.HasPrefix(escaped[i:], "/periodic-") && !strings.HasPrefix(escaped[i:], "/dispatch-")
+}
+
+func fullAccess(handle jobHandler) jobHandler {
+	return func(w http.ResponseWriter, r *http.Request, key model.JobKey) error {
+		return full(func(w http.ResponseWriter, r *http.Request) error { return handle(w, r, key) })(w, r)
+	}
 }
 
 func namespace(r *http.Request) string {
@@ -71,7 +92,7 @@ func selects(r *http.Request) func(jobNamespace, id string) bool {
 
 // queryJob is query for one job that must exist.
 func queryJob[T any](a *API, w http.ResponseWriter, r *http.Request, key model.JobKey, answer func(*state.View, *model.Job) T) error {
-	return query(a, w, r, func(view *state.View) (T, error) {
+	return queryAbout(a, w, r, named(key), func(view *state.View) (T, error) {
 		job := view.Job(key)
 		if job == nil {
 			var none T
@@ -83,34 +104,47 @@ func queryJob[T any](a *API, w http.ResponseWriter, r *http.Request, key model.J
 
 func (a *API) listJobs(w http.ResponseWriter, r *http.Request) error {
 	selected := selects(r)
-	return query(a, w, r, func(view *state.View) ([]*api.JobListStub, error) {
-		stubs := []*api.JobListStub{}
+	withMeta, err := flag(r, "meta")
+	if err != nil {
+		return err
+	}
+	return queryList(a, w, r, func(view *state.View) []listed[*api.JobListStub] {
+		var jobs []listed[*api.JobListStub]
 		for key := range view.Jobs {
 			if job := view.Job(key); job != nil && selected(key.Namespace, key.ID) {
-				stubs = append(stubs, jobStub(view, job))
+				stub, shape := jobStub(view, job), jobShape(view, job, job.Current())
+				if withMeta {
+					stub.Meta = shape.Meta
+				}
+				jobs = append(jobs, listed[*api.JobListStub]{stub, shape, key.ID + "\x00" + key.Namespace})
 			}
 		}
-		slices.SortFunc(stubs, func(a, b *api.JobListStub) int {
-			return cmp.Or(strings.Compare(a.ID, b.ID), strings.Compare(a.Namespace, b.Namespace))
-		})
-		return stubs, nil
+		slices.SortFunc(jobs, func(a, b listed[*api.JobListStub]) int { return strings.Compare(a.position, b.position) })
+		return jobs
 	})
 }
 
 func (a *API) listNamespaces(w http.ResponseWriter, r *http.Request) error {
-	return query(a, w, r, func(view *state.View) ([]*api.Namespace, error) {
-		names := map[string]bool{api.DefaultNamespace: true}
-		for key := range view.Jobs {
-			if view.Job(key) != nil {
-				names[key.Namespace] = true
+	return queryList(a, w, r, func(view *state.View) []listed[*api.Namespace] {
+		var all []listed[*api.Namespace]
+		for _, name := range namespaces(view) {
+			if shape := (&api.Namespace{Name: name}); strings.HasPrefix(name, r.URL.Query().Get("prefix")) {
+				all = append(all, listed[*api.Namespace]{shape, shape, name})
 			}
 		}
-		var namespaces []*api.Namespace
-		for _, name := range slices.Sorted(maps.Keys(names)) {
-			namespaces = append(namespaces, &api.Namespace{Name: name})
-		}
-		return namespaces, nil
+		return all
 	})
+}
+
+// namespaces names the default one, and those that have a job.
+func namespaces(view *state.View) []string {
+	names := map[string]bool{api.DefaultNamespace: true}
+	for key := range view.Jobs {
+		if view.Job(key) != nil {
+			names[key.Namespace] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(names))
 }
 
 func (a *API) readJob(w http.ResponseWriter, r *http.Request, key model.JobKey) error {
@@ -126,7 +160,7 @@ func (a *API) jobAllocations(w http.ResponseWriter, r *http.Request, key model.J
 	if err != nil {
 		return err
 	}
-	return query(a, w, r, func(view *state.View) ([]*wire.AllocationStub, error) {
+	return queryAbout(a, w, r, named(key), func(view *state.View) ([]*wire.AllocationStub, error) {
 		allocs := view.AllocsOf(key)
 		if job := view.Job(key); job != nil && !all {
 			allocs = slices.DeleteFunc(allocs, func(alloc *model.Alloc) bool { return alloc.Incarnation != job.Incarnation })
@@ -188,11 +222,14 @@ func (a *API) stopJob(w http.ResponseWriter, r *http.Request, key model.JobKey) 
 	if purge {
 		verb = "purge"
 	}
+	var eval string
 	index, err := a.order(r, key, verb, func(view *state.View, origin orders.Origin) (state.Update, error) {
-		return orders.Stop(view, key, purge, noDelay, origin)
+		update, err := orders.Stop(view, key, purge, noDelay, origin)
+		eval = jobEvaluation(view, key, update)
+		return update, err
 	})
 	if err != nil {
 		return err
 	}
-	return reply(w, index, api.JobDeregisterResponse{JobModifyIndex: index})
+	return reply(w, index, api.JobDeregisterResponse{JobModifyIndex: index, EvalID: eval, EvalCreateIndex: index})
 }

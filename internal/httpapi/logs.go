@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"io/fs"
 	"net/http"
+	"os"
 	"path"
 	"slices"
 	"time"
@@ -38,6 +40,12 @@ func (a *API) logs(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	// A task can put something else in the place of its log. That is said while an error can still be sent.
+	if file, err := stream.series.Open(stream.from.Number, os.O_RDONLY); err == nil {
+		_ = file.Close() // opened for reading
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
 	reader := logfile.NewReader(stream.series, stream.from)
 	defer reader.Close()
 	w.Header().Set("Content-Type", "application/json")
@@ -62,11 +70,12 @@ func (a *API) parseLogRequest(r *http.Request) (logStream, error) {
 	if err := cmp.Or(offsetErr, followErr, plainErr, taskErr); err != nil {
 		return stream, err
 	}
-	kind, origin := values.Get("type"), cmp.Or(values.Get("origin"), api.OriginStart)
+	kind := values.Get("type")
+	fromEnd, err := originIsEnd(r)
 	if kind != api.FSLogNameStdout && kind != api.FSLogNameStderr {
 		return stream, badRequest("invalid type %q: use stdout or stderr", kind)
-	} else if origin != api.OriginStart && origin != api.OriginEnd {
-		return stream, badRequest("invalid origin %q: use start or end", origin)
+	} else if err != nil {
+		return stream, err
 	}
 	stream.series = a.Dir(stream.alloc).Logs(stream.task, kind)
 	if file := values.Get("file"); file != "" {
@@ -77,8 +86,7 @@ func (a *API) parseLogRequest(r *http.Request) (logStream, error) {
 		stream.from = logfile.Position{Number: fileNumber, Offset: int64(offset)}
 		return stream, nil
 	}
-	var err error
-	stream.from, err = stream.series.Locate(int64(offset), origin == api.OriginEnd)
+	stream.from, err = stream.series.Locate(int64(offset), fromEnd)
 	return stream, err
 }
 
@@ -120,11 +128,7 @@ func (a *API) streamLogs(w http.ResponseWriter, r *http.Request, stream logStrea
 				lastSent, err = time.Now(), encoder.Encode(api.StreamFrame{})
 			}
 			err = cmp.Or(err, controller.Flush())
-			select {
-			case <-time.After(followInterval):
-			case <-r.Context().Done():
-			case <-a.Closing.Done():
-			}
+			a.pause(r)
 		}
 		if err = cmp.Or(err, r.Context().Err()); err == nil && stream.follow {
 			err = a.Closing.Err()
@@ -132,6 +136,15 @@ func (a *API) streamLogs(w http.ResponseWriter, r *http.Request, stream logStrea
 		if err != nil {
 			return err
 		}
+	}
+}
+
+// pause waits until a followed file is worth another look.
+func (a *API) pause(r *http.Request) {
+	select {
+	case <-time.After(followInterval):
+	case <-r.Context().Done():
+	case <-a.Closing.Done():
 	}
 }
 

@@ -9,9 +9,9 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
+	"holdfast/internal/evaluation"
 	"holdfast/internal/jobdiff"
 	"holdfast/internal/model"
-	"holdfast/internal/orders"
 	"holdfast/internal/scheduler"
 	"holdfast/internal/state"
 	"holdfast/internal/wire"
@@ -19,13 +19,13 @@ import (
 
 // planJob asks the real scheduler about a view in which the job has been registered.
 func (a *API) planJob(w http.ResponseWriter, r *http.Request, path model.JobKey) error {
-	_, spec, warnings, err := a.readSpec(r, path)
+	request, spec, warnings, err := a.readSpec(r, path)
 	if err != nil {
 		return err
 	}
 	key, from := spec.Key(), origin(r)
 	return query(a, w, r, func(view *state.View) (wire.Plan, error) {
-		update, err := orders.Register(view, spec, from)
+		update, err := request.register(view, spec, from)
 		if err != nil {
 			return wire.Plan{}, err
 		}
@@ -44,14 +44,7 @@ func (a *API) planJob(w http.ResponseWriter, r *http.Request, path model.JobKey)
 		}
 		answer.Diff = jobdiff.Diff(old, spec.Job)
 		annotate(answer.Diff, preview.Updates)
-		for group, unplaced := range preview.Pending {
-			if answer.FailedTGAllocs == nil {
-				answer.FailedTGAllocs = map[string]*api.AllocationMetric{}
-			}
-			answer.FailedTGAllocs[group] = &api.AllocationMetric{
-				NodesEvaluated: len(view.Nodes), CoalescedFailures: unplaced.Count - 1, ConstraintFiltered: map[string]int{unplaced.Reason: len(view.Nodes)},
-			}
-		}
+		answer.FailedTGAllocs = evaluation.Failures(view, preview.Pending)
 		return answer, nil
 	})
 }

@@ -20,6 +20,19 @@ type submission struct {
 	EnforceIndex                      bool
 	JobModifyIndex                    uint64
 	PreserveCounts, PreserveResources bool
+	Submission                        *model.Source
+	// stopped is the job's Stop, which is no part of a spec.
+	stopped bool
+}
+
+var errNoJobSent = badRequest(`the request has no job; send {"Job": {…}}`)
+
+// register stores the request's job, running or stopped as it asks.
+func (s submission) register(view *state.View, spec *model.Spec, origin orders.Origin) (state.Update, error) {
+	if s.stopped {
+		return orders.RegisterStopped(view, spec, origin)
+	}
+	return orders.Register(view, spec, origin)
 }
 
 // readJob returns a request's job, not yet normalized, and what is wrong with it.
@@ -28,7 +41,7 @@ func readJob(r *http.Request) (submission, *api.Job, jobspec.Problems, error) {
 	if err != nil {
 		return request, nil, nil, err
 	} else if len(request.Job) == 0 || string(request.Job) == "null" {
-		return request, nil, nil, badRequest(`the request has no job; send {"Job": {…}}`)
+		return request, nil, nil, errNoJobSent
 	}
 	file, err := jobspec.Parse("Job", request.Job, jobspec.Options{JSON: true})
 	if err != nil {
@@ -51,14 +64,13 @@ func (a *API) readSpec(r *http.Request, path model.JobKey) (submission, *model.S
 	case err != nil:
 	case problems.Err() != nil:
 		err = failure{http.StatusBadRequest, problems.Err()}
-	case job.Stop != nil && *job.Stop:
-		err = badRequest(`cannot register a job with "Stop": true; remove that field to run it`)
 	case path.ID != "" && path.ID != *job.ID:
 		err = badRequest("the path names job %q, and the body job %q", path.ID, *job.ID)
 	}
 	if err != nil {
 		return request, nil, nil, err
 	}
+	request.stopped = job.Stop != nil && *job.Stop
 	jobspec.Normalize(job)
 	return request, model.NewSpec(job), append(problems.Warnings(), a.nodeWarnings(job)...), nil
 }
@@ -72,13 +84,19 @@ func (a *API) registerAs(w http.ResponseWriter, r *http.Request, path model.JobK
 	if err != nil {
 		return err
 	}
-	return a.revise(w, r, spec.Key(), "run", warnings, func(view *state.View, origin orders.Origin) (state.Update, error) {
+	source, tooLarge := keepable(request.Submission)
+	return a.revise(w, r, spec.Key(), "run", append(warnings, tooLarge...), func(view *state.View, origin orders.Origin) (state.Update, error) {
 		if request.EnforceIndex {
 			if err := orders.CheckIndex(view, spec.Key(), request.JobModifyIndex); err != nil {
 				return state.Update{}, failure{http.StatusInternalServerError, err} // as Nomad answers
 			}
 		}
-		return orders.Register(view, orders.Preserve(view, spec, request.PreserveCounts, request.PreserveResources), origin)
+		spec := orders.Preserve(view, spec, request.PreserveCounts, request.PreserveResources)
+		update, err := request.register(view, spec, origin)
+		if job := update.Job(spec.Key()); job != nil && source != nil {
+			update.Add(state.PutSource(job.Key, job.Current().Spec, source))
+		}
+		return update, err
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"holdfast/internal/describe"
+	"holdfast/internal/evaluation"
 	"holdfast/internal/lifecycle"
 	"holdfast/internal/model"
 	"holdfast/internal/scheduler"
@@ -77,7 +78,7 @@ type shaper struct {
 
 func (a *API) shaper(view *state.View) *shaper {
 	return &shaper{
-		view: view, now: time.Now(), maxKillTimeout: a.Config.MaxKillTimeout,
+		view: view, now: time.Now(), maxKillTimeout: a.Node.CurrentConfig().MaxKillTimeout,
 		next: map[string]string{}, indexed: map[model.JobKey]bool{}, jobs: map[model.Version]*api.Job{},
 	}
 }
@@ -110,7 +111,7 @@ func (s *shaper) stubs(allocs []*model.Alloc) []*wire.AllocationStub {
 func (s *shaper) stub(alloc *model.Alloc) *wire.AllocationStub {
 	row, status, spec := s.view.Allocs[alloc.ID], s.view.Statuses[alloc.ID], s.view.SpecOf(alloc)
 	stub := &wire.AllocationStub{AllocationListStub: api.AllocationListStub{
-		ID: alloc.ID, Name: alloc.Name(), Namespace: alloc.Job.Namespace, NodeID: alloc.Node,
+		ID: alloc.ID, EvalID: evaluation.IDFor(s.view, alloc), Name: alloc.Name(), Namespace: alloc.Job.Namespace, NodeID: alloc.Node,
 		JobID: alloc.Job.ID, JobType: *spec.Job.Type, JobVersion: alloc.JobVersion, TaskGroup: alloc.Group,
 		DesiredStatus: api.AllocDesiredStatusRun, ClientStatus: clientStatus(status.Value), NextAllocation: s.successor(alloc),
 		CreateIndex: row.Created, ModifyIndex: max(row.Modified, status.Modified),
@@ -177,7 +178,7 @@ func (s *shaper) detail(alloc *model.Alloc, policy lifecycle.Policy, group *life
 func (s *shaper) allocation(alloc *model.Alloc) *wire.Allocation {
 	stub := s.stub(alloc)
 	shape := &wire.Allocation{Holdfast: stub.Holdfast, Allocation: api.Allocation{
-		ID: stub.ID, Namespace: stub.Namespace, Name: stub.Name, NodeID: stub.NodeID, NodeName: stub.NodeName,
+		ID: stub.ID, EvalID: stub.EvalID, Namespace: stub.Namespace, Name: stub.Name, NodeID: stub.NodeID, NodeName: stub.NodeName,
 		JobID: stub.JobID, TaskGroup: stub.TaskGroup, Metrics: &api.AllocationMetric{},
 		DesiredStatus: stub.DesiredStatus, DesiredDescription: stub.DesiredDescription,
 		ClientStatus: stub.ClientStatus, ClientDescription: stub.ClientDescription, TaskStates: stub.TaskStates,

@@ -8,6 +8,8 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"holdfast/internal/health"
+	"holdfast/internal/hoststats"
+	"holdfast/internal/orders"
 	"holdfast/internal/state"
 	"holdfast/internal/wire"
 )
@@ -24,7 +26,7 @@ func (a *API) allocUsage(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	now, self := time.Now().UnixNano(), a.Node.Self
+	now, self := time.Now().UnixNano(), a.Node.Description()
 	answer := wire.AllocUsage{
 		AllocResourceUsage: api.AllocResourceUsage{ResourceUsage: newUsage(), Tasks: map[string]*api.TaskResourceUsage{}, Timestamp: now},
 		Holdfast:           map[string]wire.TaskUsage{},
@@ -49,6 +51,18 @@ func (a *API) allocUsage(w http.ResponseWriter, r *http.Request) error {
 		answer.Holdfast[task] = extra
 	}
 	return reply(w, a.State.Revision(), answer)
+}
+
+func (a *API) hostUsage(w http.ResponseWriter, r *http.Request) error {
+	self := a.Node.Description()
+	if id := r.URL.Query().Get("node_id"); id != "" && id != self.ID {
+		return orders.ErrNoNode
+	}
+	stats, err := hoststats.Measure(r.Context(), a.Node.CurrentConfig().DataDir, self.CPU)
+	if err != nil {
+		return err
+	}
+	return reply(w, a.State.Revision(), stats)
 }
 
 func (a *API) allocChecks(w http.ResponseWriter, r *http.Request) error {

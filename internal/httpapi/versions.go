@@ -7,6 +7,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
+	"holdfast/internal/evaluation"
 	"holdfast/internal/jobdiff"
 	"holdfast/internal/model"
 	"holdfast/internal/orders"
@@ -19,16 +20,34 @@ func (a *API) jobVersions(w http.ResponseWriter, r *http.Request, key model.JobK
 	if err != nil {
 		return err
 	}
-	return queryJob(a, w, r, key, func(view *state.View, job *model.Job) api.JobVersionsResponse {
-		var answer api.JobVersionsResponse
-		for _, version := range slices.Backward(job.Versions) {
-			shape := jobShape(view, job, version)
-			if newer := len(answer.Versions) - 1; diffs && newer >= 0 {
-				answer.Diffs = append(answer.Diffs, jobdiff.Diff(shape, answer.Versions[newer]))
-			}
-			answer.Versions = append(answer.Versions, shape)
+	if r.URL.Query().Get("diff_tag") != "" {
+		return badRequest("holdfast keeps no tags of versions; use diff_version")
+	}
+	baseNumber, err := number(r, "diff_version")
+	if err != nil {
+		return err
+	}
+	return queryAbout(a, w, r, named(key), func(view *state.View) (wire.History, error) {
+		var answer wire.History
+		job := view.Job(key)
+		if job == nil {
+			return answer, orders.ErrNoJob
 		}
-		return answer
+		base, kept := job.Version(baseNumber)
+		hasBase := r.URL.Query().Get("diff_version") != ""
+		if hasBase && !kept {
+			return answer, badRequest("the job has no version %d", baseNumber)
+		}
+		for i, version := range slices.Backward(job.Versions) {
+			shape := jobShape(view, job, version)
+			answer.Versions = append(answer.Versions, &wire.JobVersion{Job: *shape, Holdfast: evaluation.ActsAt(view, job, version.Number)})
+			if diffs && hasBase {
+				answer.Diffs = append(answer.Diffs, jobdiff.Diff(jobShape(view, job, base), shape))
+			} else if diffs && i > 0 {
+				answer.Diffs = append(answer.Diffs, jobdiff.Diff(jobShape(view, job, job.Versions[i-1]), shape))
+			}
+		}
+		return answer, nil
 	})
 }
 
@@ -39,6 +58,7 @@ func (a *API) revise(w http.ResponseWriter, r *http.Request, key model.JobKey, v
 		update, err := decide(view, origin)
 		answer = wire.Registered{Changed: len(update.Steps) > 0}
 		answer.JobModifyIndex, answer.Warnings = view.Jobs[key].Modified, strings.Join(warnings, "\n")
+		answer.EvalID = jobEvaluation(view, key, update)
 		if progress := view.SettledProgress(key); progress != nil && !answer.Changed {
 			answer.Finished = string(progress.Outcome)
 		}
@@ -50,6 +70,7 @@ func (a *API) revise(w http.ResponseWriter, r *http.Request, key model.JobKey, v
 	if answer.Changed {
 		answer.JobModifyIndex = index
 	}
+	answer.EvalCreateIndex = answer.JobModifyIndex
 	return reply(w, index, answer)
 }
 

@@ -3,6 +3,7 @@ package model
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/google/uuid"
@@ -62,8 +63,14 @@ func DerivedID(parts ...string) string {
 
 // VersionActID is the ID of the act that made a version.
 func VersionActID(incarnation string, version uint64) string {
-	return DerivedID(incarnation, fmt.Sprint(version))
+	return DerivedID(incarnation, strconv.FormatUint(version, 10))
 }
+
+// StopActID is the ID of an allocation's StopAct.
+func StopActID(allocID string) string { return DerivedID(allocID, string(VerbStopAlloc)) }
+
+// NextActID is the ID that the deployment's next act will have.
+func (d *Deployment) NextActID() string { return DerivedID(d.ID, strconv.Itoa(len(d.Acts))) }
 
 // Besides these, the acts that made the kept versions stay.
 const maxActs = 20

@@ -103,6 +103,11 @@ type Progress struct {
 	// LastLaunch and NextLaunch are a periodic job's.
 	LastLaunch time.Time `json:",omitzero"`
 	NextLaunch time.Time `json:",omitzero"`
+	// LastSuccess and LastFailure are when a periodic job's child last finished with that outcome.
+	LastSuccess time.Time `json:",omitzero"`
+	LastFailure time.Time `json:",omitzero"`
+	// Allocs counts the job's allocations, so that the removal of one is a write that blocking queries see.
+	Allocs int `json:",omitempty"`
 	// Purge is all that is left, for a while, of a job that a user purged. Such a record has no Job.
 	Purge *Act `json:",omitempty"`
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"holdfast/internal/model"
@@ -26,7 +25,7 @@ func editDeployment(view *state.View, id string, act model.Act, edit func(*model
 	var update state.Update
 	deployment = progress.EditDeployment() // only the newest can be active
 	err := edit(deployment)
-	act.ID, act.Version = model.DerivedID(id, strconv.Itoa(len(deployment.Acts))), deployment.JobVersion
+	act.ID, act.Version = deployment.NextActID(), deployment.JobVersion
 	deployment.Acts = append(slices.Clone(deployment.Acts), act)
 	update.Add(state.PutProgress(job.Key, &progress).IfUnchanged(row.Modified))
 	return update, err

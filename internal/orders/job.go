@@ -202,7 +202,7 @@ func StopAlloc(view *state.View, id string, noDelay bool, origin Origin) (state.
 		next := *row.Value
 		next.Stop = &lifecycle.Order{Outcome: lifecycle.Interrupted, Reason: "allocation stopped by " + origin.By, Requested: true, NoDelay: noDelay}
 		next.StopAct = new(origin.act(view, model.VerbStopAlloc, next.ShortID()))
-		next.StopAct.ID, next.StopAct.Version = model.DerivedID(id, string(model.VerbStopAlloc)), next.JobVersion
+		next.StopAct.ID, next.StopAct.Version = model.StopActID(id), next.JobVersion
 		update.Add(state.PutAlloc(&next).IfUnchanged(row.Modified))
 	}
 	return update, nil

@@ -35,11 +35,13 @@ func (j *jobPlan) openDeployment() {
 	case latest.Active() && latest.JobVersion != version:
 		j.closeDeployment(latest, api.DeploymentStatusCancelled, descriptionNewer)
 	}
-	if j.job.Stop != nil || *j.spec.Job.Type != api.JobTypeService || j.preview {
+	if j.job.Stop != nil || *j.spec.Job.Type != api.JobTypeService {
 		return
 	}
 	if latest != nil && latest.JobVersion == version {
 		j.deployment = latest
+		return
+	} else if j.preview {
 		return
 	}
 	groups := map[string]model.DeployedGroup{}

@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hashicorp/nomad/api"
+
 	"holdfast/internal/lifecycle"
 	"holdfast/internal/model"
 	"holdfast/internal/orders"
@@ -223,4 +225,11 @@ func TestAPreviewShowsTheWholeWay(t *testing.T) {
 			u.Place, u.Stop, u.InPlaceUpdate, u.DestructiveUpdate, u.Canary, u.Ignore, preview.Pending["g"].Count), want)
 		equal(t, "the stored version", c.View().Job(next.Key()).Current().Number, 0)
 	}
+}
+
+func TestAPreviewOfAnUnchangedJobLeavesItsCanaries(t *testing.T) {
+	c, web := updating(t, 3, "canary = 2")
+	c.Run(web)
+	c.Expect(web, "0v0 0v1c 1v0 1v1c 2v0")
+	equal(t, "preview", *c.Planner().Preview(web.Key()).Updates["g"], api.DesiredUpdates{Ignore: 5})
 }

@@ -18,6 +18,8 @@ const (
 	diskRelief = 20
 	// Finished children are small, and outlive their allocations up to this many.
 	maxFinishedChildren = 1000
+	// The evaluation of a purge can be read for this long.
+	purgeTraceLife = time.Hour
 )
 
 // Retention says how much of what has ended is kept.
@@ -91,7 +93,24 @@ func FindGarbage(view *state.View, keep Retention, now time.Time) Garbage {
 			garbage.Update.Add(state.PutJob(purged.Key, &purged).IfUnchanged(view.Jobs[purged.Key].Modified))
 		}
 	}
+	traces := purgeTraces(view)
+	for i, trace := range traces {
+		if expired(trace.at, now.Sub(trace.at) >= purgeTraceLife || len(traces)-i > maxFinishedChildren) {
+			garbage.Update.Add(state.PutProgress(*trace.record, nil).IfUnchanged(view.Progress[*trace.record].Modified))
+		}
+	}
 	return garbage
+}
+
+func purgeTraces(view *state.View) []ended[model.JobKey] {
+	var traces []ended[model.JobKey]
+	for key, row := range view.Progress {
+		if view.Jobs[key].Value == nil && row.Value.Purge != nil {
+			traces = append(traces, ended[model.JobKey]{&key, key.String(), row.Value.Purge.At})
+		}
+	}
+	oldestFirst(traces)
+	return traces
 }
 
 // spentAllocs leaves out the holders of an unfinished job's places, whose ends decide what runs next.

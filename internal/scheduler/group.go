@@ -139,6 +139,7 @@ func (g *groupPlan) fill() {
 		}
 		g.record(p, outcome)
 	}
+	g.keepDroppedSuccesses(remembered)
 	// Replacements come last, since whatever else has joined the deployment takes up their turns.
 	turns := g.turns()
 	for _, p := range g.outdated {

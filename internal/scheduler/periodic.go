@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"holdfast/internal/lifecycle"
 	"holdfast/internal/model"
 	"holdfast/internal/state"
 )
@@ -35,4 +36,31 @@ func (j *jobPlan) launch() {
 	if j.progress.NextLaunch = due; !due.IsZero() {
 		j.wakeAt(due)
 	}
+}
+
+// noteChildren keeps the times of a periodic job's last results, which outlive the children.
+func (j *jobPlan) noteChildren() {
+	if !j.spec.Job.IsPeriodic() {
+		return
+	}
+	for _, child := range j.view.Children(j.job.Key) {
+		switch progress := j.view.SettledProgress(child.Key); {
+		case progress == nil:
+		case progress.Outcome == lifecycle.Succeeded && progress.Finished.After(j.progress.LastSuccess):
+			j.progress.LastSuccess = progress.Finished
+		case progress.Outcome == lifecycle.Failed && progress.Finished.After(j.progress.LastFailure):
+			j.progress.LastFailure = progress.Finished
+		}
+	}
+}
+
+// reportsTo returns the periodic job that has a result of this one to note.
+func reportsTo(view *state.View, key model.JobKey) (model.JobKey, bool) {
+	child := view.Job(key)
+	if child == nil || child.Parent == "" || view.Unfinished(child) {
+		return model.JobKey{}, false
+	}
+	key.ID = child.Parent
+	parent := view.Job(key)
+	return key, parent != nil && view.CurrentSpec(parent).Job.IsPeriodic()
 }

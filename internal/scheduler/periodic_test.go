@@ -91,3 +91,18 @@ func TestAStoppedOrDisabledJobStartsNothing(t *testing.T) {
 	c.Run(cron)
 	equal(t, "children", len(children(c, cron)), 0)
 }
+
+func TestAPeriodicJobRemembersItsLastResults(t *testing.T) {
+	c, cron := oneNode(t), periodic(`cron = "@hourly"`)
+	cron.InGroup = noReschedule
+	c.Run(cron)
+	var ends []time.Time
+	for _, outcome := range []lifecycle.Outcome{lifecycle.Succeeded, lifecycle.Succeeded, lifecycle.Failed} {
+		c.Sleep()
+		c.End(outcome, c.Live(children(c, cron)[0])...)
+		ends = append(ends, c.Now)
+		c.CollectGarbage()
+	}
+	equal(t, "children", len(children(c, cron)), 0)
+	equal(t, "last results", []time.Time{c.Progress(cron).LastSuccess, c.Progress(cron).LastFailure}, ends[1:])
+}

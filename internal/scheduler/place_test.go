@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"testing"
+	"time"
 
 	"holdfast/internal/lifecycle"
 	"holdfast/internal/model"
@@ -159,8 +160,15 @@ func TestPurgeAndResubmit(t *testing.T) {
 	equal(t, "job records while processes are left", len(c.View().Jobs), 1)
 	c.Obey()
 	c.Settle()
-	view := c.View()
-	equal(t, "records left", len(view.Jobs)+len(view.Progress)+len(view.Specs)+len(view.Allocs)+len(view.Statuses), 0)
+	records := func() int {
+		view := c.View()
+		return len(view.Jobs) + len(view.Progress) + len(view.Specs) + len(view.Allocs) + len(view.Statuses)
+	}
+	keep := scheduler.Retention{MaxAllocs: 50, MaxAge: 24 * time.Hour}
+	c.Apply(scheduler.FindGarbage(c.View(), keep, c.Now.Add(59*time.Minute)).Update, nil)
+	equal(t, "records left, and who purged", []any{records(), c.View().Purge(web.Key()).By}, "[1 ann]")
+	c.Apply(scheduler.FindGarbage(c.View(), keep, c.Now.Add(time.Hour)).Update, nil)
+	equal(t, "records left after an hour", records(), 0)
 }
 
 func TestAStoppedJobHasItsOutcomeOnlyWhenItsProcessesAreGone(t *testing.T) {

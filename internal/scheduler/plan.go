@@ -87,13 +87,18 @@ func (p *Planner) Plan(key model.JobKey) Plan {
 	j := p.begin(key)
 	if j.job.Purged && len(j.allocs) == 0 {
 		j.dropSpecs(map[model.SpecID]bool{j.spec.ID: true})
-		j.Update.Add(state.PutProgress(key, nil), state.DeleteSpec(key, j.spec.ID), state.PutJob(key, nil))
+		var trace *model.Progress
+		if purge := j.view.Purge(key); purge != nil { // whoever ordered it may be waiting to read its evaluation
+			trace = &model.Progress{Purge: purge}
+		}
+		j.Update.Add(state.PutProgress(key, trace), state.DeleteSpec(key, j.spec.ID), state.PutSource(key, j.spec.ID, nil), state.PutJob(key, nil))
 		return j.Plan
 	}
 	j.reconcile()
 	if j.job.Stop == nil {
 		j.launch()
 	}
+	j.noteChildren()
 	j.conclude()
 	j.write()
 	// This plan may fail to be stored where the next is not, so the room that it frees is not for other jobs yet.
@@ -260,6 +265,7 @@ func (j *jobPlan) write() {
 		}
 	}
 	j.dropSpecs(used)
+	j.progress.Allocs = len(j.allocs) + len(j.placed)
 	if !reflect.DeepEqual(last.Value, &j.progress) {
 		j.Update.Add(append(j.withProgress, state.PutProgress(j.job.Key, &j.progress).IfUnchanged(last.Modified))...)
 		for group, unplaced := range j.progress.Pending {
@@ -273,7 +279,7 @@ func (j *jobPlan) write() {
 func (j *jobPlan) dropSpecs(used map[model.SpecID]bool) {
 	for _, id := range slices.Sorted(maps.Keys(j.view.Specs[j.job.Key])) {
 		if !used[id] {
-			j.Update.Add(state.DeleteSpec(j.job.Key, id))
+			j.Update.Add(state.DeleteSpec(j.job.Key, id), state.PutSource(j.job.Key, id, nil))
 		}
 	}
 }

@@ -16,8 +16,12 @@ type Preview struct {
 func (p *Planner) Preview(key model.JobKey) Preview {
 	j := p.begin(key)
 	j.preview = true
+	latest := j.progress.LatestDeployment()
+	begun := latest != nil && latest.JobVersion == j.job.Current().Number // and so has had its canaries
 	for _, group := range j.spec.Job.TaskGroups {
-		j.tally(*group.Name).Canary = uint64(j.canariesFor(group))
+		if tally := j.tally(*group.Name); !begun && j.job.Stop == nil {
+			tally.Canary = uint64(j.canariesFor(group))
+		}
 	}
 	j.reconcile()
 	return Preview{Updates: j.updates, Pending: j.progress.Pending}

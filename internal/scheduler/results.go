@@ -55,6 +55,19 @@ func (g *groupPlan) record(p place, outcome lifecycle.Outcome) {
 	g.results[g.name] = results
 }
 
+// keepDroppedSuccesses carries on the successes of places that a lower count has dropped, since it may rise again.
+func (g *groupPlan) keepDroppedSuccesses(remembered map[string]lifecycle.Outcome) {
+	dropped := maps.Clone(remembered)
+	for _, p := range g.places {
+		delete(dropped, p.key)
+	}
+	for _, key := range slices.Sorted(maps.Keys(dropped)) {
+		if dropped[key] == lifecycle.Succeeded {
+			g.record(place{key: key}, lifecycle.Succeeded)
+		}
+	}
+}
+
 // conclude gives the job its outcome once every process is gone and nothing is owed.
 func (j *jobPlan) conclude() {
 	running := slices.ContainsFunc(j.allocs, func(alloc *model.Alloc) bool { return j.end(alloc) == nil })

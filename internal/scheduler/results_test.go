@@ -139,3 +139,14 @@ func TestGarbageGoesByAgeCountAndDiskButNotInItsGrace(t *testing.T) {
 	c.CollectGarbage()
 	equal(t, "jobs once it is stopped", len(c.View().Jobs), 0)
 }
+
+func TestASuccessOutlivesScalingDownAndUp(t *testing.T) {
+	c, work := oneNode(t), job{Type: "batch", Count: 3}
+	c.Run(work)
+	c.End(lifecycle.Succeeded, c.Live(work)...)
+	for _, count := range []int64{1, 0, 4} {
+		c.CollectGarbage()
+		c.Order(orders.Scale(c.View(), work.Key(), "g", count, c.Origin()))
+	}
+	c.Expect(work, "3v3")
+}

@@ -116,6 +116,9 @@ func (s *Scheduler) due(view *state.View, touched []state.Touched, now time.Time
 	for _, t := range touched {
 		for _, key := range t.Jobs {
 			dirty[key] = true
+			if parent, reports := reportsTo(view, key); reports {
+				dirty[parent] = true
+			}
 		}
 		if t.Nodes {
 			for key := range view.Jobs {

@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"encoding/json"
 	"slices"
 	"strings"
 
@@ -137,4 +138,29 @@ func (v *View) Draining(nodeID string) bool {
 		}
 	}
 	return false
+}
+
+// Job returns the record of that job that the update would store, or nil.
+func (u Update) Job(key model.JobKey) *model.Job {
+	for _, write := range slices.Concat(u.Steps...) {
+		var job model.Job
+		if write.Key == jobKey(key) && json.Unmarshal(write.Value, &job) == nil {
+			return &job
+		}
+	}
+	return nil
+}
+
+// JobRevision is that of the latest write that can change what is said of a job or its allocations.
+func (v *View) JobRevision(key model.JobKey) uint64 {
+	job := v.Job(key)
+	if job == nil || v.CurrentSpec(job).IsParent() { // what is deleted leaves no revision, and children are deleted too
+		return v.Revision
+	}
+	revision := max(v.Jobs[key].Modified, v.Progress[key].Modified)
+	for id := range v.allocsByJob[key] {
+		row := v.Allocs[id]
+		revision = max(revision, row.Modified, v.Statuses[id].Modified, v.Controls[row.Value.Node].Modified)
+	}
+	return revision
 }

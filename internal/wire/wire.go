@@ -123,6 +123,40 @@ type Registered struct {
 	Finished string `json:",omitempty"`
 }
 
+// Act is something that was done to a job.
+type Act struct {
+	EvalID string
+	// Action is run, start, revert, scale, dispatch, periodic force, periodic launch or auto-revert, which make
+	// a version, or stop, purge, promote, fail or alloc stop.
+	Action string
+	Detail string `json:",omitempty"`
+	// By is empty if that was not recorded.
+	By string `json:",omitempty"`
+	At time.Time
+	// Version is the version of the job that it made, or else found.
+	Version uint64
+}
+
+// Evaluation is the answer of /v1/evaluation/:id, and an element of every list of them.
+type Evaluation struct {
+	api.Evaluation
+	Holdfast Act
+}
+
+// JobVersion is an element of History.
+type JobVersion struct {
+	api.Job
+	// Holdfast holds what made the version and what was done while it was the current one, oldest first.
+	Holdfast []Act
+}
+
+// History is the answer of /v1/job/:id/versions. It has the newest first, and Diffs[i] leads to Versions[i].
+type History struct {
+	Versions []*JobVersion
+	Diffs    []*api.JobDiff
+	api.QueryMeta
+}
+
 // Forced is the answer of PUT /v1/job/:id/periodic/force.
 type Forced struct {
 	EvalID string

@@ -1,0 +1,59 @@
+package httpapi
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+	"time"
+
+	"holdfast/internal/model"
+	"holdfast/internal/state"
+)
+
+// subject finds the job that a request is about, or returns the zero key.
+type subject func(*state.View) model.JobKey
+
+func named(key model.JobKey) subject { return func(*state.View) model.JobKey { return key } }
+
+// queryAbout is query for an answer that follows from one job. It sleeps through the writes of other jobs.
+// Its index is still the store's, which cannot go back when a record is deleted.
+func queryAbout[T any](a *API, w http.ResponseWriter, r *http.Request, about subject, answer func(*state.View) (T, error)) error {
+	if err := a.blockOn(r, about); err != nil {
+		return err
+	}
+	var body T
+	var index uint64
+	var err error
+	a.read(r, func(view *state.View) {
+		body, err = answer(view)
+		index = view.Revision
+	})
+	if err != nil {
+		w.Header().Set("X-Nomad-Index", strconv.FormatUint(index, 10))
+		return err
+	}
+	return reply(w, index, body)
+}
+
+func (a *API) blockOn(r *http.Request, about subject) error {
+	index, err := number(r, "index")
+	if err != nil || index == 0 || index > a.State.Revision() { // the last is an index of a store that was lost
+		return err
+	}
+	wait := defaultWait
+	if text := r.URL.Query().Get("wait"); text != "" {
+		if wait, err = time.ParseDuration(text); err != nil {
+			return badRequest("invalid wait %q: use a duration such as 30s", text)
+		}
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), min(wait, maxWait))
+	defer cancel()
+	defer context.AfterFunc(a.Closing, cancel)()
+	for {
+		var changed, revision uint64
+		a.State.Read(func(view *state.View) { changed, revision = view.JobRevision(about(view)), view.Revision })
+		if changed > index || a.State.Await(ctx, revision+1) != nil {
+			return nil //nolint:nilerr // at the deadline, the answer is the current one
+		}
+	}
+}
