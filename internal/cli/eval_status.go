@@ -101,7 +101,7 @@ func evalStatus(ctx context.Context, in *invocation) error {
 	if eval.DeploymentID != "" {
 		return followDeployment(ctx, in, eval)
 	} else if len(eval.FailedTGAllocs) > 0 {
-		return exitStatus(exitUnplaced)
+		return cli.Exit(fmt.Sprintf("evaluation %s has left work unplaced", in.id(eval.ID)), exitUnplaced)
 	}
 	return nil
 }
