@@ -107,15 +107,20 @@ plugin "raw_exec" { config { enabled = false, no_cgroups = true } }`})
 
 func TestFaults(t *testing.T) {
 	for src, want := range map[string]string{
-		"\nclient { servers = [\"a:4647\"] }":               "a.hcl:2: client.servers: holdfast cannot join Nomad servers",
-		`server { server_join { retry_join = ["a"] } }`:     "a.hcl:1: server.server_join: holdfast cannot join",
-		`fleet { endpoints = [] }`:                          "cannot join a fleet",
-		`data_dir = "data"`:                                 `must be an absolute path, not "data"`,
-		`client { max_kill_timeout = 30 }`:                  "must be a duration",
-		`client { min_dynamic_port = 40000 }`:               "a.hcl:1: min_dynamic_port (40000) is above",
-		`client { gc_max_allocs = 99999999999999999999 }`:   "must be a whole number",
-		`client = true`:                                     "must be a block",
-		`plugin "exec" { config { allow_caps = ["fly"] } }`: `unknown capability "fly"`,
+		"\nclient { servers = [\"a:4647\"] }":                                "a.hcl:2: client.servers: holdfast cannot join Nomad servers",
+		`server { server_join { retry_join = ["a"] } }`:                      "a.hcl:1: server.server_join: holdfast cannot join",
+		`fleet { endpoints = [] }`:                                           "cannot join a fleet",
+		`data_dir = "data"`:                                                  `must be an absolute path, not "data"`,
+		`client { max_kill_timeout = 30 }`:                                   "must be a duration",
+		`client { min_dynamic_port = 40000 }`:                                "a.hcl:1: min_dynamic_port (40000) is above",
+		`client { gc_max_allocs = 99999999999999999999 }`:                    "must be a whole number",
+		`client = true`:                                                      "must be a block",
+		`plugin "exec" { config { allow_caps = ["fly"] } }`:                  `unknown capability "fly"`,
+		`http { address = "0.0.0.0:4646" }`:                                  "a.hcl:1: http.address: 0.0.0.0 is not a loopback address",
+		`http { address = "localhost:4646" }`:                                "must be an IP address with a port",
+		`telemetry { address = "127.0.0.1:0" }`:                              "must be an IP address with a port",
+		"http { address = \"[::1]:1\" }\ntls { cert_file = \"a\" }":          "a.hcl:2: tls takes both",
+		"http { address = \"[::1]:1\" }\ntelemetry { address = \"[::]:1\" }": "the same port",
 		"\nname = @":               "a.hcl:2: not valid HCL",
 		"name = \"a\"\ndata_dir =": "a.hcl:2: not valid HCL",
 	} {
@@ -125,5 +130,38 @@ func TestFaults(t *testing.T) {
 	}
 	if _, _, err := Load(filepath.Join(t.TempDir(), "absent")); err == nil {
 		t.Error("a missing path was accepted")
+	}
+}
+
+// A file that worked for Nomad must not open a port here, nor fail for a certificate that is not needed.
+func TestNomadsListenerKeysOpenNoPort(t *testing.T) {
+	got, warnings, err := loadFiles(t, map[string]string{"a.hcl": `bind_addr = "0.0.0.0"
+ports { http = 4646 }
+telemetry { prometheus_metrics = true }
+tls { cert_file = "/absent.pem", key_file = "/absent.key" }`})
+	secure, tlsErr := got.TLS()
+	if err != nil || tlsErr != nil || secure != nil || got.HTTPAddress.IsValid() || got.MetricsAddress.IsValid() || len(warnings) != 4 {
+		t.Errorf("got %+v, %q, %v, %v", got, warnings, err, tlsErr)
+	}
+}
+
+func TestTheManualHasEveryKey(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/config.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for key := range settings {
+		if !strings.Contains(string(manual), "`"+key+"`") {
+			t.Errorf("docs/config.md lacks %s", key)
+		}
+	}
+	_, table, _ := strings.Cut(string(manual), "## Keys")
+	table, _, _ = strings.Cut(table, "\n## ")
+	for line := range strings.Lines(table) {
+		if cell, ok := strings.CutPrefix(line, "| `"); ok {
+			if key, _, _ := strings.Cut(cell, "`"); settings[key] == nil {
+				t.Errorf("docs/config.md has %s, which is no key", key)
+			}
+		}
 	}
 }
