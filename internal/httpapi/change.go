@@ -23,7 +23,7 @@ type decision func(*state.View, orders.Origin) (state.Update, error)
 func (a *API) change(r *http.Request, log *slog.Logger, what string, decide decision) (uint64, error) {
 	from, changed := origin(r), false
 	// A client that hangs up must not leave the outcome of its order open.
-	index, err := a.State.Change(context.WithoutCancel(r.Context()), func(view *state.View) (state.Update, error) {
+	index, err := a.State.Change(state.WithAuthor(context.WithoutCancel(r.Context()), from.By), func(view *state.View) (state.Update, error) {
 		update, err := decide(view, from)
 		changed = len(update.Steps) > 0
 		return update, err
@@ -55,7 +55,7 @@ func (a *API) until(r *http.Request, shown func(*state.View) bool) {
 }
 
 func (a *API) collectGarbage(w http.ResponseWriter, r *http.Request) error {
-	garbage, err := scheduler.CollectOnce(r.Context(), a.State, scheduler.Retention{Nothing: true})
+	garbage, err := scheduler.CollectOnce(state.WithAuthor(r.Context(), origin(r).By), a.State, scheduler.Retention{Nothing: true})
 	if err != nil {
 		return err
 	}
