@@ -8,27 +8,77 @@ import (
 	"path/filepath"
 	"time"
 
+	"holdfast/internal/config"
 	"holdfast/internal/node"
 	"holdfast/internal/paths"
+	"holdfast/internal/records"
+	"holdfast/internal/why"
 	"holdfast/internal/wire"
 )
 
 // How long systemd gets to list the scopes. The records answer without it.
 const listPatience = time.Second
 
+// Local is an instance on this machine, looked at without its agent's help.
+type Local struct{ Instance paths.Instance }
+
+// At returns the instance that has that API socket.
+func At(socket string) (Local, error) {
+	name := filepath.Base(filepath.Dir(socket))
+	if own, err := paths.ForCaller(name); err == nil && own.Socket() == socket {
+		return Local{own}, nil
+	} else if system := paths.System(name); system.Socket() == socket {
+		return Local{system}, nil
+	}
+	return Local{}, fmt.Errorf("cannot tell which instance has the socket %s", socket)
+}
+
+// Config is the one that the tasks were started under or, before any agent has run, the one in the files.
+func (l Local) Config() (config.Config, error) {
+	settings, err := lastConfig(l.Instance)
+	if errors.Is(err, fs.ErrNotExist) {
+		settings, _, err = loadConfig(l.Instance, Options{})
+	}
+	return settings, err
+}
+
+// Allocs reads the node's records, brought up to date from the keeper's and the cgroups. It also names the damaged ones.
+func (l Local) Allocs() (allocs []*why.Alloc, warnings []string, err error) {
+	settings, err := l.Config()
+	var contents records.Contents
+	if err == nil {
+		contents, err = records.In(settings.DataDir).Load()
+	}
+	if errors.Is(err, fs.ErrPermission) {
+		return nil, nil, errors.New("only root can read the agent's records; use sudo")
+	} else if err != nil {
+		return nil, nil, err
+	}
+	for path, damage := range contents.Damaged {
+		warnings = append(warnings, fmt.Sprintf("cannot use %s, since %v", path, damage))
+	}
+	allocs, err = node.RecordedAllocs(l.Instance, contents)
+	return allocs, warnings, err
+}
+
+// Explain is `holdfast why` from the records and cgroups alone.
+func (l Local) Explain(namespace, target string) (wire.Explanation, error) {
+	allocs, warnings, err := l.Allocs()
+	if err != nil {
+		return wire.Explanation{}, err
+	}
+	world := why.World{Now: time.Now(), Instance: l.Instance, Machine: why.Host{Instance: l.Instance}, Allocs: allocs, AgentDown: true, Warnings: warnings}
+	return world.Explain(namespace, target)
+}
+
 // Offline lists the tasks of the instance that has that API socket, while its agent is down.
 func Offline(ctx context.Context, socket string) (wire.TaskList, error) {
-	name := filepath.Base(filepath.Dir(socket))
-	instance := paths.System(name)
-	if own, err := paths.ForCaller(name); err == nil && own.Socket() == socket {
-		instance = own
-	} else if instance.Socket() != socket {
-		return wire.TaskList{}, fmt.Errorf("cannot tell which instance has the socket %s", socket)
+	local, err := At(socket)
+	if err != nil {
+		return wire.TaskList{}, err
 	}
-	settings, err := lastConfig(instance)
-	if errors.Is(err, fs.ErrNotExist) {
-		settings, _, err = loadConfig(instance, Options{})
-	}
+	instance := local.Instance
+	settings, err := local.Config()
 	var list wire.TaskList
 	if err == nil {
 		list, err = node.Offline(instance, settings.DataDir)

@@ -56,3 +56,15 @@ func Bytes(n uint64) string {
 	}
 	return humanize.IBytes(n)
 }
+
+// Clock shows t's local time of day, with its date unless that is now's, or nothing for the zero time.
+func Clock(t, now time.Time) string {
+	switch t = t.Local(); {
+	case t.IsZero():
+		return ""
+	case t.Format(time.DateOnly) == now.Local().Format(time.DateOnly):
+		return t.Format(time.TimeOnly)
+	default:
+		return t.Format(time.DateTime)
+	}
+}
