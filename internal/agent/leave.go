@@ -167,13 +167,20 @@ func (h *home) speakForKilledAgent(ctx context.Context, v verdict) {
 }
 
 func (h *home) departure(v verdict) node.Departure {
-	departure := node.Departure{Reason: v.reason}
+	var departure node.Departure
 	if v.action == drain {
-		terms := cmp.Or(h.config.DrainOnShutdown, &config.Drain{Deadline: config.DefaultDrainDeadline})
-		if !terms.Force {
-			departure.BatchGrace = terms.Deadline
-		}
-		departure.KeepSystemJobs = terms.IgnoreSystemJobs && v.when != farewell
+		departure = drainTerms(h.config.DrainOnShutdown, v.when)
+	}
+	departure.Reason = v.reason
+	return departure
+}
+
+// drainTerms applies the config's drain_on_shutdown block, which may be nil.
+func drainTerms(configured *config.Drain, when occasion) node.Departure {
+	terms := cmp.Or(configured, &config.Drain{Deadline: config.DefaultDrainDeadline})
+	departure := node.Departure{KeepSystemJobs: terms.IgnoreSystemJobs && when != farewell}
+	if !terms.Force {
+		departure.BatchGrace = terms.Deadline
 	}
 	return departure
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"holdfast/internal/config"
+	"holdfast/internal/model"
 	"holdfast/internal/node"
 	"holdfast/internal/paths"
 	"holdfast/internal/records"
@@ -33,8 +34,8 @@ func At(socket string) (Local, error) {
 	return Local{}, fmt.Errorf("cannot tell which instance has the socket %s", socket)
 }
 
-// Config is the one that the tasks were started under or, before any agent has run, the one in the files.
-func (l Local) Config() (config.Config, error) {
+// config is the one that the tasks were started under or, before any agent has run, the one in the files.
+func (l Local) config() (config.Config, error) {
 	settings, err := lastConfig(l.Instance)
 	if errors.Is(err, fs.ErrNotExist) {
 		settings, _, err = loadConfig(l.Instance, Options{})
@@ -42,32 +43,50 @@ func (l Local) Config() (config.Config, error) {
 	return settings, err
 }
 
-// Allocs reads the node's records, brought up to date from the keeper's and the cgroups. It also names the damaged ones.
-func (l Local) Allocs() (allocs []*why.Alloc, warnings []string, err error) {
-	settings, err := l.Config()
+func (l Local) records() (records.Contents, error) {
+	settings, err := l.config()
 	var contents records.Contents
 	if err == nil {
 		contents, err = records.In(settings.DataDir).Load()
 	}
 	if errors.Is(err, fs.ErrPermission) {
-		return nil, nil, errors.New("only root can read the agent's records; use sudo")
-	} else if err != nil {
-		return nil, nil, err
+		err = errors.New("only root can read the agent's records; use sudo")
 	}
-	for path, damage := range contents.Damaged {
-		warnings = append(warnings, fmt.Sprintf("cannot use %s, since %v", path, damage))
+	return contents, err
+}
+
+// Records is the node's own memory.
+type Records struct {
+	Allocs []records.Record
+	Specs  map[model.SpecID]*model.Spec
+}
+
+// RedactedRecords reads the node's records, with the jobs' secrets removed.
+func (l Local) RedactedRecords() (Records, error) {
+	contents, err := l.records()
+	redacted := Records{Allocs: contents.Records, Specs: map[model.SpecID]*model.Spec{}}
+	for _, record := range contents.Records {
+		if redacted.Specs[record.Spec.ID] == nil {
+			redacted.Specs[record.Spec.ID] = record.Spec.Redacted()
+		}
 	}
-	allocs, err = node.RecordedAllocs(l.Instance, contents)
-	return allocs, warnings, err
+	return redacted, err
 }
 
 // Explain is `holdfast why` from the records and cgroups alone.
 func (l Local) Explain(namespace, target string) (wire.Explanation, error) {
-	allocs, warnings, err := l.Allocs()
+	world := why.World{Instance: l.Instance, Machine: why.Host{Instance: l.Instance}, AgentDown: true}
+	contents, err := l.records()
+	if err == nil {
+		world.Allocs, err = node.RecordedAllocs(l.Instance, contents)
+	}
 	if err != nil {
 		return wire.Explanation{}, err
 	}
-	world := why.World{Now: time.Now(), Instance: l.Instance, Machine: why.Host{Instance: l.Instance}, Allocs: allocs, AgentDown: true, Warnings: warnings}
+	for path, damage := range contents.Damaged {
+		world.Warnings = append(world.Warnings, fmt.Sprintf("cannot use %s, since %v", path, damage))
+	}
+	world.Now = time.Now()
 	return world.Explain(namespace, target)
 }
 
@@ -78,7 +97,7 @@ func Offline(ctx context.Context, socket string) (wire.TaskList, error) {
 		return wire.TaskList{}, err
 	}
 	instance := local.Instance
-	settings, err := local.Config()
+	settings, err := local.config()
 	var list wire.TaskList
 	if err == nil {
 		list, err = node.Offline(instance, settings.DataDir)

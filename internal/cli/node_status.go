@@ -147,6 +147,7 @@ func printNode(in *invocation, node *nodeReport, allocs []wire.AllocationStub) {
 		fields.Add("Last Drain", qualified(fmt.Sprintf("%s %s", last.Status, render.Relative(last.UpdatedAt, time.Now())), last.Meta[drainMessageKey]))
 	}
 	fields.Add("Drivers", strings.Join(drivers, ", "))
+	addUserLimits(&fields, node.Attributes)
 	if has := node.NodeResources; has != nil {
 		fields.Add("CPU", fmt.Sprintf("%d MHz, %d cores", has.Cpu.CpuShares, has.Cpu.TotalCpuCores))
 		fields.Add("Memory", render.Bytes(uint64(max(has.Memory.MemoryMB, 0))<<20))

@@ -104,7 +104,12 @@ func (f *family) ancestry(a *Alloc) []wire.Reason {
 		placed += fmt.Sprintf(", in place of %.8s", a.Previous)
 	}
 	chain := []wire.Reason{{At: a.Created, Text: placed}}
-	for earlier := f.byID[a.Previous]; earlier != nil && len(chain) <= mostPredecessors; earlier = f.byID[earlier.Previous] {
+	if a.StopAct != nil {
+		chain = append(chain, f.describeAct(*a.StopAct))
+	}
+	told := 0
+	for earlier := f.byID[a.Previous]; earlier != nil && told < mostPredecessors; earlier = f.byID[earlier.Previous] {
+		told++
 		if end := earlier.end(); end != nil {
 			chain = append(chain, wire.Reason{At: end.At, Text: fmt.Sprintf("allocation %s %s: %s", earlier.ShortID(), end.Outcome, end.Reason)})
 		}

@@ -119,11 +119,12 @@ func countProcesses(count int) string {
 func (f *family) history() []wire.Reason {
 	job := f.job
 	version := job.Current()
-	submitted := fmt.Sprintf("version %d submitted", version.Number)
-	if job.Parent != "" {
-		submitted = fmt.Sprintf("launched from job %q", job.Parent)
+	var chain []wire.Reason
+	for _, act := range job.History() {
+		if act.Version == version.Number && !act.At.Before(version.Submitted) {
+			chain = append(chain, f.describeAct(act))
+		}
 	}
-	chain := []wire.Reason{{At: version.Submitted, Text: submitted}}
 	for _, child := range f.lastChildren() {
 		chain = append(chain, wire.Reason{At: child.Current().Submitted, Text: fmt.Sprintf("launched %s: %s", child.Key.ID, child.standing())})
 	}
@@ -133,6 +134,9 @@ func (f *family) history() []wire.Reason {
 	}
 	// The one before tells why a version that nobody submitted is there.
 	for _, d := range progress.Deployments[max(0, len(progress.Deployments)-2):] {
+		for _, act := range d.Acts {
+			chain = append(chain, f.describeAct(act))
+		}
 		if !d.Active() && (d.JobVersion == version.Number || d.RevertedTo != nil) {
 			chain = append(chain, wire.Reason{At: d.Updated, Text: fmt.Sprintf("deployment %.8s of version %d %s: %s", d.ID, d.JobVersion, d.Status, d.Description)})
 		}
@@ -141,6 +145,18 @@ func (f *family) history() []wire.Reason {
 		chain = append(chain, wire.Reason{At: progress.Finished, Text: "the job has " + string(progress.Outcome)})
 	}
 	return chain
+}
+
+// describeAct uses the journal's words.
+func (f *family) describeAct(act model.Act) wire.Reason {
+	text := strings.TrimSpace(string(act.Verb)+" "+act.Detail) + " ordered"
+	if act.By != "" {
+		text += " by " + act.By
+	}
+	if act.Verb.MakesVersion() {
+		text += fmt.Sprintf(", which made version %d", act.Version)
+	}
+	return wire.Reason{At: act.At, Text: fmt.Sprintf("job %q: %s", f.key.ID, text)}
 }
 
 func (j *Job) outcome() lifecycle.Outcome {

@@ -155,11 +155,7 @@ func (w *World) process(pid int, cgroup string) subject {
 func within(cgroup, unit string) bool { return strings.Contains(cgroup+"/", "/"+unit+"/") }
 
 func (w *World) stray(scope string) string {
-	systemctl := "systemctl"
-	if w.Instance.User {
-		systemctl += " --user"
-	}
-	return fmt.Sprintf("%s, which has no record, so holdfast leaves it alone; end it with: %s stop %[1]s", scope, systemctl)
+	return fmt.Sprintf("%s, which has no record, so holdfast leaves it alone; end it with: %s stop %[1]s", scope, w.Instance.Systemctl())
 }
 
 func (w *World) scope(name string) (subject, bool) {
