@@ -69,13 +69,13 @@ func (h *home) judge(unit units.Service, otherwise string) verdict {
 		v.when, v.reason = farewell, "the host is shutting down"
 	case unit.Job == "stop":
 		v.when, v.reason = unitStop, fmt.Sprintf("%s is stopping with KillMode=%s", h.instance.AgentUnit(), unit.KillMode)
-		if h.config.DrainOnShutdown != nil {
+		if h.settings().DrainOnShutdown != nil {
 			v.reason += " and drain_on_shutdown"
 		}
 	case unit.Job != "":
 		v.reason = h.instance.AgentUnit() + " is restarting"
 	}
-	v.action = actionFor(v.when, unit.KillMode, h.config.DrainOnShutdown != nil)
+	v.action = actionFor(v.when, unit.KillMode, h.settings().DrainOnShutdown != nil)
 	return v
 }
 
@@ -113,7 +113,7 @@ func (h *home) decideOnSignal(ctx context.Context, received os.Signal) verdict {
 func (h *home) decideWithoutAgent(ctx context.Context, ifDue bool) verdict {
 	unit, err := h.agentUnit(ctx, askPatience)
 	if !ifDue { // an order: only its terms depend on the unit
-		return verdict{action: actionFor(farewell, unit.KillMode, h.config.DrainOnShutdown != nil), when: farewell, reason: "holdfast agent -stop-tasks was run"}
+		return verdict{action: actionFor(farewell, unit.KillMode, h.settings().DrainOnShutdown != nil), when: farewell, reason: "holdfast agent -stop-tasks was run"}
 	}
 	if err != nil {
 		h.log.Warn("leaving the tasks running, since it is not known why the agent ended: " + err.Error())
@@ -133,7 +133,7 @@ func (h *home) onStop(ctx context.Context) string {
 	} else if unit.MainPID != os.Getpid() {
 		return string(keep)
 	}
-	return string(actionFor(unitStop, unit.KillMode, h.config.DrainOnShutdown != nil))
+	return string(actionFor(unitStop, unit.KillMode, h.settings().DrainOnShutdown != nil))
 }
 
 // leave carries out the verdict, and says what it did.
@@ -169,7 +169,7 @@ func (h *home) speakForKilledAgent(ctx context.Context, v verdict) {
 func (h *home) departure(v verdict) node.Departure {
 	var departure node.Departure
 	if v.action == drain {
-		departure = drainTerms(h.config.DrainOnShutdown, v.when)
+		departure = drainTerms(h.settings().DrainOnShutdown, v.when)
 	}
 	departure.Reason = v.reason
 	return departure
