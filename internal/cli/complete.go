@@ -11,7 +11,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"holdfast/internal/cli/client"
 	"holdfast/internal/cli/render"
+	"holdfast/internal/wire"
 )
 
 const (
@@ -167,6 +169,13 @@ func (l unfinishedLine) askAgent(ctx context.Context, kinds []kind) []candidate 
 	defer cancel()
 	var found []candidate
 	for _, k := range kinds {
+		if k == kindAlloc && l.unfinished == "" { // which search takes for no ID
+			var allocs []wire.AllocationStub
+			_, _ = in.agent.Get(ctx, client.NewRoute("/v1/allocations", in.namespaceOrAll()), &allocs)
+			for _, alloc := range allocs {
+				found = append(found, candidate{alloc.ID, alloc.Name + ", " + alloc.ClientStatus})
+			}
+		}
 		objects, _ := in.search(ctx, k, l.unfinished)
 		for _, o := range objects {
 			found = append(found, candidate{o.id, o.note})
