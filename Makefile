@@ -1,10 +1,26 @@
-VERSION ?= 0.1.0
-HOST_ARCH := $(shell go env GOARCH)
+VERSION ?= 0.2.0
+# Not from go, which root may lack in `sudo make install`.
+HOST_ARCH := $(patsubst x86_64,amd64,$(patsubst aarch64,arm64,$(shell uname -m)))
 ARCHES ?= amd64 arm64
+BUILD := build
+DIST := dist
+
+# make install is for the system as root or with DESTDIR, and else for the caller alone.
+FOR ?= $(if $(or $(DESTDIR),$(filter 0,$(shell id -u))),system,user)
+PREFIX ?= $(if $(filter user,$(FOR)),$(HOME)/.local,/usr/local)
+INSTALL = FOR='$(FOR)' PREFIX="$(patsubst ~/%,$(HOME)/%,$(PREFIX))" DESTDIR='$(DESTDIR)' scripts/install
+
+# Every time in a package is that of the last commit, or outside git that of the last release.
+ifndef SOURCE_DATE_EPOCH
+SOURCE_DATE_EPOCH := $(shell { test -e .git && git log -1 --no-show-signature --format=%ct; } 2>/dev/null || \
+	date -d "$$(sed -n '/date:/{s/.*date: //p;q}' packaging/changelog.yml)" +%s)
+endif
+export SOURCE_DATE_EPOCH
 
 NFPM := build/tools/nfpm-v2.48.0
 LINT := build/tools/golangci-lint-v2.15.0
-LDFLAGS := -s -w -X holdfast/internal/version.Number=$(VERSION)
+GO_BUILD := go build -trimpath -buildvcs=false
+LDFLAGS := -s -w -X holdfast/internal/version.Number=$(VERSION) $(LINK_FLAGS)
 export CGO_ENABLED := 0
 
 # Debian releases for test nodes: systemd 247, 252 and 257.
@@ -13,31 +29,73 @@ HOLDFAST_SUITE ?= bookworm
 HOST_DEB := $(CURDIR)/dist/holdfast_$(VERSION)_$(HOST_ARCH).deb
 HOST_PROGRAMS := $(CURDIR)/build/$(HOST_ARCH)
 
+# The packages that the tests upgrade between. Tests chosen with -run build them themselves, if they need them.
+TEST_PACKAGES := build/test-packages
+PREBUILT := $(if $(findstring -run,$(TEST_FLAGS)),,test-packages)
+# The commit of the last release, for test-upgrade.
+FROM ?= 7da41d7
+
 # Tests of Nomad's own client need its binary, and skip without it.
 FIND_NOMAD := scripts/find-nomad 1.11.3 build/tools
 
 # Test nodes need root. Everything is still compiled as the caller.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo) env "PATH=$(PATH):/usr/sbin:/sbin" \
-	HOLDFAST_SUITE=$(HOLDFAST_SUITE) "HOLDFAST_DEB=$(HOST_DEB)" "HOLDFAST_PROGRAMS=$(HOST_PROGRAMS)"
+	HOLDFAST_SUITE=$(HOLDFAST_SUITE) "HOLDFAST_DEB=$(HOST_DEB)" "HOLDFAST_PROGRAMS=$(HOST_PROGRAMS)" \
+	"HOLDFAST_TEST_PACKAGES=$(if $(PREBUILT),$(abspath $(TEST_PACKAGES)))" "HOLDFAST_RELEASED_DEB=$(RELEASED_DEB)"
 LIST_TESTS := go list -e -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}} {{.TestImports}} {{.XTestImports}}{{end}}' ./...
 PLAIN_TESTS = $(shell $(LIST_TESTS) | awk '!/holdfast\/e2e/ {print $$1}')
 NODE_TESTS = $(shell $(LIST_TESTS) | awk '/holdfast\/e2e/ {print $$1}')
 
-.PHONY: build packages host-package test unit-test e2e-test test-systemd-versions test-deps test-images nomad demo bench lint linter clean
+.PHONY: default build manuals installable install uninstall packages host-package test-packages check-reproducible \
+	test unit-test e2e-test test-upgrade test-systemd-versions test-deps test-images nomad demo bench lint lint-packages linter clean
+
+default: installable
 
 build: binaries-$(HOST_ARCH)
 
 binaries-%:
-	GOARCH=$* go build -trimpath -ldflags '$(LDFLAGS)' -o build/$*/ ./cmd/holdfast ./cmd/holdfast-keeper
-	GOARCH=$* go build -trimpath -ldflags '-s -w -E main.pause' -o build/$*/ ./cmd/holdfast-pause
+	GOARCH=$* $(GO_BUILD) -ldflags '$(LDFLAGS)' -o $(BUILD)/$*/ ./cmd/holdfast ./cmd/holdfast-keeper
+	GOARCH=$* $(GO_BUILD) -ldflags '-s -w -E main.pause' -o $(BUILD)/$*/ ./cmd/holdfast-pause
 
-deb-%: binaries-% $(NFPM)
-	mkdir -p dist
-	ARCH=$* VERSION=$(VERSION) $(NFPM) package --config packaging/nfpm.yaml --packager deb --target dist/
+manuals: build
+	rm -rf $(BUILD)/man && mkdir $(BUILD)/man
+	$(BUILD)/$(HOST_ARCH)/holdfast __manual $(BUILD)/man $$(date -u -d @$(SOURCE_DATE_EPOCH) +%F)
+	gzip -9n $(BUILD)/man/*
 
-packages: $(addprefix deb-,$(ARCHES))
+installable-%: binaries-% manuals
+	scripts/notices $(BUILD)/$*/holdfast* >$(BUILD)/$*/notices.new
+	mv $(BUILD)/$*/notices.new $(BUILD)/$*/THIRD-PARTY-NOTICES
+
+installable: installable-$(HOST_ARCH)
+
+install:
+	@$(INSTALL) check
+	@scripts/build-for-install $(BUILD)/$(HOST_ARCH) $(VERSION)
+	@$(INSTALL) add $(BUILD)/$(HOST_ARCH) $(BUILD)/man
+
+uninstall:
+	@$(INSTALL) remove
+
+deb-%: installable-% $(NFPM)
+	scripts/package $(NFPM) deb $* $(VERSION) $(BUILD) $(DIST)
+
+rpm-%: installable-% $(NFPM)
+	scripts/package $(NFPM) rpm $* $(VERSION) $(BUILD) $(DIST)
+
+packages: $(addprefix deb-,$(ARCHES)) $(addprefix rpm-,$(ARCHES))
 
 host-package: deb-$(HOST_ARCH)
+
+# This version, and a later one whose programs are laid out differently and whose sample config has changed.
+test-packages: $(NFPM)
+	mkdir -p "$(TEST_PACKAGES)"
+	{ cat packaging/holdfast.hcl; echo '## A later version.'; } >"$(TEST_PACKAGES)/later.hcl"
+	$(MAKE) deb-$(HOST_ARCH) rpm-$(HOST_ARCH) BUILD="$(TEST_PACKAGES)/this" DIST="$(TEST_PACKAGES)/this"
+	$(MAKE) deb-$(HOST_ARCH) rpm-$(HOST_ARCH) BUILD="$(TEST_PACKAGES)/later" DIST="$(TEST_PACKAGES)/later" \
+		VERSION=999.0.0 LINK_FLAGS=-randlayout=1 SAMPLE_CONFIG="$(TEST_PACKAGES)/later.hcl"
+
+check-reproducible: $(NFPM)
+	scripts/check-reproducible $(if $(COLD),-cold)
 
 test: unit-test e2e-test
 
@@ -45,8 +103,13 @@ unit-test:
 	go test $(TEST_FLAGS) $(PLAIN_TESTS)
 
 # Every test that needs a node: e2e, and the unit tests that need systemd or cgroups.
-e2e-test: test-deps host-package
+e2e-test: test-deps host-package $(PREBUILT)
 	nomad=$$($(FIND_NOMAD)) && go test -exec '$(AS_ROOT) '"'HOLDFAST_NOMAD=$$nomad'" -count=1 -parallel 6 -timeout 20m $(TEST_FLAGS) $(NODE_TESTS)
+
+# Upgrades from the last release to this tree and back, under running tasks. It needs the git history.
+test-upgrade: $(NFPM)
+	scripts/package-commit $(FROM) build/released.deb
+	$(MAKE) e2e-test NODE_TESTS=./e2e RELEASED_DEB="$(CURDIR)/build/released.deb" TEST_FLAGS='-tags released -run ^TestUpgradeFromRelease -v'
 
 test-systemd-versions:
 	@failed=; for suite in $(SUITES); do \
@@ -80,6 +143,11 @@ bench: test-deps host-package
 lint: $(LINT)
 	$(LINT) run
 	go vet ./...
+
+# Needs Debian's lintian, rpmlint and rpm.
+lint-packages: packages
+	lintian --fail-on error,warning --tag-display-limit 0 $(DIST)/*.deb
+	rpmlint --config packaging/lint/rpmlint.toml $(DIST)/*.rpm
 
 linter: $(LINT)
 

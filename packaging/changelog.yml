@@ -1,0 +1,15 @@
+- semver: 0.2.0
+  date: 2026-12-25T00:00:00Z
+  packager: The holdfast maintainers <maintainers@holdfast.invalid>
+  deb: {urgency: medium, distributions: [unstable]}
+  changes:
+    - note: Add RPM packages, man pages, completions and make install.
+    - note: Serve Nomad's own clients, an event stream, metrics and snapshots.
+    - note: Add read-only access, tokens and an optional TCP listener.
+    - note: Add why, doctor, debug, top, apply and on-stop.
+- semver: 0.1.0
+  date: 2026-12-24T00:00:00Z
+  packager: The holdfast maintainers <maintainers@holdfast.invalid>
+  deb: {urgency: medium, distributions: [unstable]}
+  changes:
+    - note: Run Nomad job files in systemd scopes.
