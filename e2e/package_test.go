@@ -123,7 +123,7 @@ func (n *node) checkInstall(b build) {
 	n.must("getent", "group", "holdfast", "holdfast-read")
 	n.systemctl("reload", agentUnit)
 	n.expectContains("a man page", n.must("zcat", "/usr/share/man/man1/holdfast-agent.1.gz"), `\-stop\-tasks`)
-	n.expectContains("the notices", n.read("/usr/share/doc/holdfast/THIRD-PARTY-NOTICES"), "\ngo.etcd.io/bbolt v", "Mozilla Public License")
+	n.expectContains("the notices", n.sh("cat /usr/share/*/holdfast/THIRD-PARTY-NOTICES"), "\ngo.etcd.io/bbolt v", "Mozilla Public License")
 	n.sh(`cd /usr/share; ls doc/holdfast/alerts.yml bash-completion/*/holdfast zsh/*/_holdfast fish/*/holdfast.fish /etc/needrestart/conf.d/holdfast.conf`)
 }
 
