@@ -106,6 +106,8 @@ func loadConfig(instance paths.Instance, options Options) (config.Config, []stri
 type runningConfig struct {
 	Format int
 	Config config.Config
+	// Options say which files it was read from.
+	Options Options
 }
 
 func runningConfigFile(instance paths.Instance) string {
@@ -204,7 +206,7 @@ func (h *home) mountSecrets() error {
 }
 
 func (h *home) rememberConfig() {
-	data, err := json.Marshal(runningConfig{Format: 1, Config: *h.settings()})
+	data, err := json.Marshal(runningConfig{Format: 1, Config: *h.settings(), Options: h.options})
 	if err == nil {
 		err = disk.Write(runningConfigFile(h.instance), data)
 	}

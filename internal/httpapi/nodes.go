@@ -16,22 +16,22 @@ import (
 )
 
 func (a *API) listNodes(w http.ResponseWriter, r *http.Request) error {
-	return query(a, w, r, func(view *state.View) ([]*api.NodeListStub, error) {
-		stubs := []*api.NodeListStub{}
+	return queryList(a, w, r, func(view *state.View) []listed[*api.NodeListStub] {
+		var stubs []listed[*api.NodeListStub]
 		for id, row := range view.Nodes {
 			if !strings.HasPrefix(id, r.URL.Query().Get("prefix")) {
 				continue
 			}
 			node := nodeShape(view, id)
-			stubs = append(stubs, &api.NodeListStub{
+			stubs = append(stubs, listed[*api.NodeListStub]{subject: node, position: node.Name + "\x00" + id, shape: &api.NodeListStub{
 				ID: id, Address: row.Value.IP, Datacenter: node.Datacenter, Name: node.Name, NodeClass: node.NodeClass, NodePool: node.NodePool,
 				Version: node.Attributes["holdfast.version"], Drain: node.Drain, SchedulingEligibility: node.SchedulingEligibility,
 				Status: node.Status, StatusDescription: node.StatusDescription,
 				Drivers: node.Drivers, LastDrain: node.LastDrain, CreateIndex: node.CreateIndex, ModifyIndex: node.ModifyIndex,
-			})
+			}})
 		}
-		slices.SortFunc(stubs, func(a, b *api.NodeListStub) int { return strings.Compare(a.Name, b.Name) })
-		return stubs, nil
+		slices.SortFunc(stubs, func(a, b listed[*api.NodeListStub]) int { return strings.Compare(a.position, b.position) })
+		return stubs
 	})
 }
 
@@ -148,6 +148,9 @@ func (a *API) setEligibility(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (a *API) nodeAllocations(w http.ResponseWriter, r *http.Request) error {
+	if err := unfiltered(r); err != nil {
+		return err
+	}
 	return query(a, w, r, func(view *state.View) ([]*wire.Allocation, error) {
 		var allocs []*model.Alloc
 		for _, row := range view.Allocs {
