@@ -19,6 +19,8 @@ import (
 // The host folders that an exec task sees, read-only. They are those that Nomad copies.
 var systemFolders = []string{"/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/run/resolvconf", "/run/systemd/resolve"}
 
+const firstOOMVictim = 1000
+
 // Host is what the drivers need to know of the node.
 type Host struct {
 	// AllowedCapabilities is nil for Nomad's default set.
@@ -48,6 +50,22 @@ func Beside(host Host, task taskenv.Task, dir allocdir.Dir, command string, args
 		launch.setCommand(command, args)
 	}
 	return launch.Program, err
+}
+
+// Session returns a program that runs someone's command as the task is run. Its words are not interpolated.
+func Session(host Host, task taskenv.Task, dir allocdir.Dir, command []string) (keeper.Program, error) {
+	launch, err := Build(host, task, dir)
+	if err != nil {
+		return keeper.Program{}, err
+	}
+	program := launch.Program
+	program.Command, program.Args = command[0], command[1:]
+	// If the two exceed the task's memory limit, the kernel takes the visitor.
+	program.OOMScoreAdjust = firstOOMVictim
+	if launch.env.Get("TERM") == "" {
+		program.Env = append(program.Env, "TERM=xterm")
+	}
+	return program, nil
 }
 
 func (l *Launch) setCommand(command string, args []string) {

@@ -4,11 +4,12 @@ import (
 	"syscall"
 	"time"
 
+	"holdfast/internal/cgroupfs"
 	"holdfast/internal/proc"
 )
 
 // Request is one line of JSON from the agent. Exactly one operation is set.
-// Each is safe to repeat, except Signal and Exec.
+// Each is safe to repeat, except Signal, Exec and Visit.
 type Request struct {
 	ID uint64
 
@@ -21,6 +22,9 @@ type Request struct {
 	Stop   []StopOrder `json:",omitempty"`
 	Signal *Signal     `json:",omitempty"`
 	Exec   *Exec       `json:",omitempty"`
+	// Visit forks a gate inside that run. It has a connection to itself, with no Hello. The reply is an
+	// Admission with the gate's socket, and later an ExecResult. Hanging up kills the visitor.
+	Visit string `json:",omitempty"`
 	// Flush writes out what is left in a run's pipes.
 	Flush string `json:",omitempty"`
 	// Forget drops a run that has ended or was never released.
@@ -31,11 +35,12 @@ type Request struct {
 
 // Message is one line of JSON from the keeper: a reply or, with no ID, news of a changed run.
 type Message struct {
-	ID      uint64      `json:",omitempty"`
-	Error   string      `json:",omitempty"`
-	Welcome *Welcome    `json:",omitempty"`
-	Run     *Run        `json:",omitempty"`
-	Exec    *ExecResult `json:",omitempty"`
+	ID        uint64      `json:",omitempty"`
+	Error     string      `json:",omitempty"`
+	Welcome   *Welcome    `json:",omitempty"`
+	Run       *Run        `json:",omitempty"`
+	Exec      *ExecResult `json:",omitempty"`
+	Admission *Admission  `json:",omitempty"`
 }
 
 // Hello opens a connection.
@@ -47,6 +52,8 @@ type Welcome struct {
 	PID        int
 	Executable proc.FileID
 	Runs       []Run
+	// Visits is set by a keeper that knows Visit.
+	Visits bool `json:",omitempty"`
 }
 
 // Prepare forks a gate, which waits for Release.
@@ -85,6 +92,17 @@ type ExecResult struct {
 	Code int
 	// Output is the beginning of stdout and stderr.
 	Output string
+	// RunEnded is set if the command was killed along with its run.
+	RunEnded bool `json:",omitempty"`
+}
+
+// Admission answers Visit.
+type Admission struct {
+	// Leader is the gate, which leads a session of its own in Cgroup.
+	Leader proc.Identity
+	Cgroup cgroupfs.Ref
+	// JoinPID is for the program's Sandbox.
+	JoinPID int
 }
 
 // Program is what a gate executes. It holds secrets, and is never stored.
@@ -102,7 +120,22 @@ type Program struct {
 	User           *User `json:",omitempty"`
 	OOMScoreAdjust int
 	Sandbox        *Sandbox `json:",omitempty"`
+	// Streams replace the standard streams that the gate was born with.
+	Streams *Streams `json:",omitempty"`
+	// Ticket is a file that the gate must be the one to remove before it goes on. The keeper fills it in.
+	Ticket string `json:",omitempty"`
 }
+
+// Streams are a terminal or, without one, three pipes. The gate sends their far ends over its socket.
+type Streams struct {
+	Terminal *TerminalSize `json:",omitempty"`
+}
+
+// StreamsFollow is what a gate says as it sends them.
+const StreamsFollow = "\x00"
+
+// TerminalSize is in characters.
+type TerminalSize struct{ Rows, Columns uint16 }
 
 // User is who a task runs as.
 type User struct {

@@ -36,6 +36,8 @@ type Spec struct {
 	// Stdout and Stderr are where output goes. With an empty Dir it is discarded.
 	Stdout, Stderr logfile.Series
 	LogLimits      logfile.Limits
+	// Journal is set if output is also copied to the journal.
+	Journal *JournalLabel `json:",omitempty"`
 	// ExitFile is where the record is copied at exit, so that the result outlives a reboot.
 	ExitFile string
 
@@ -43,6 +45,9 @@ type Spec struct {
 	KillSignal  syscall.Signal
 	KillTimeout time.Duration
 }
+
+// JournalLabel is what the journal says of a run, besides its allocation, task and scope.
+type JournalLabel struct{ Namespace, Job, Identifier string }
 
 // Run is the keeper's record of one run of one task.
 type Run struct {
@@ -65,6 +70,8 @@ type Run struct {
 	// Released is stored before the gate is let go. Without it no user code has run, or will.
 	Released  bool
 	StartedAt time.Time `json:",omitzero"`
+	// Shown is set if an agent was told of the release before the gate had acted on it.
+	Shown bool `json:",omitempty"`
 	// StartError says why the gate could not execute the task.
 	StartError string `json:",omitempty"`
 
@@ -106,7 +113,9 @@ type Exit struct {
 	Signal  syscall.Signal `json:",omitempty"`
 	// OOMKilled is set if the kernel counted an OOM kill in the run's cgroup.
 	OOMKilled bool `json:",omitempty"`
-	At        time.Time
+	// Unlisted is set if nothing has listed the processes in the cgroup, as systemd must to signal them.
+	Unlisted bool `json:",omitempty"`
+	At       time.Time
 }
 
 // Socket is where a keeper with that folder listens.

@@ -14,6 +14,8 @@ const (
 	EventUnkillable  = "Unkillable"
 	EventUnhealthy   = "Alloc Unhealthy"
 	EventLogsDropped = "Logs Dropped"
+	EventExec        = "Exec"
+	EventOutside     = "Outside Action"
 )
 
 // As many as Nomad keeps.
@@ -59,10 +61,18 @@ func (m *Machine) Note(task *Task, event Event) {
 	if last := len(kept) - 1; last >= 0 && event.Type == EventReattached && kept[last].Type == EventReattached {
 		kept = kept[:last] // or agent restarts would push out the task's own history
 	}
+	if oldest := slices.IndexFunc(kept, func(e Event) bool { return e.Type == EventExec }); oldest >= 0 && event.Type == EventExec && len(kept) >= maxEvents {
+		kept = slices.Concat(kept[:oldest], kept[oldest+1:]) // nor should sessions
+	}
 	// A new slice, since clones share the old one.
 	task.Events = slices.Concat(kept[max(0, len(kept)-maxEvents+1):], []Event{event})
 	m.Events = append(m.Events, TaskEvent{Task: task.Name, Event: event})
 	m.Changed = true
+}
+
+// Visited records that someone has run a command inside the task.
+func (m *Machine) Visited(task *Task, command, by string) {
+	m.Note(task, Event{Type: EventExec, Message: fmt.Sprintf("%q run inside the task by %s", command, by)})
 }
 
 // Dropped takes in the keeper's count of a run's output that could not be written.
@@ -70,6 +80,7 @@ func (m *Machine) Dropped(task *Task, total uint64) {
 	if run := task.Run; run != nil && total > run.DroppedBytes {
 		m.Note(task, Event{Type: EventLogsDropped, Message: fmt.Sprintf(
 			"%d bytes of output could not be written, so the logs have a gap; the keeper's journal has the cause", total-run.DroppedBytes)})
+		task.DroppedBytes += total - run.DroppedBytes
 		run.DroppedBytes = total
 	}
 }

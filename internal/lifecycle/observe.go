@@ -2,7 +2,9 @@ package lifecycle
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
@@ -69,8 +71,15 @@ func (m *Machine) longestStop() time.Duration {
 func (m *Machine) exited(task *Task, exit keeper.Exit, progress *keeper.Stop) {
 	policy := m.Policy.Task(task.Name)
 	result := Result{Outcome: Failed, Reason: describeExit(exit, policy), At: exit.At}
+	ours := progress != nil && (!progress.SignalSent.IsZero() || progress.Killed)
+	sent := slices.Contains(task.Run.Signals, exit.Signal) || ours && (progress.Killed || progress.Signal == exit.Signal)
+	if exit.Signal != 0 && !sent && !exit.OOMKilled {
+		result.Reason += ", which holdfast did not send"
+	}
+	// For SIGKILL, systemd may have the kernel do the listing.
+	result.InDoubt = !ours && (!exit.Unlisted || exit.Signal == syscall.SIGKILL && !sent && !exit.OOMKilled)
 	switch {
-	case progress != nil && (!progress.SignalSent.IsZero() || progress.Killed):
+	case ours:
 		if progress.Killed {
 			result.Reason += fmt.Sprintf(" when its kill_timeout of %s ran out", progress.Timeout)
 		}

@@ -5,6 +5,7 @@ package lifecycle
 
 import (
 	"slices"
+	"syscall"
 	"time"
 
 	"holdfast/cgroup"
@@ -123,6 +124,8 @@ type Task struct {
 	Budget        Budget `json:",omitzero"`
 	Restarts      int    `json:",omitempty"`
 	Interruptions int    `json:",omitempty"`
+	// DroppedBytes is the output of all its runs that could not be written.
+	DroppedBytes uint64 `json:",omitempty"`
 
 	StartedAt   time.Time `json:",omitzero"`
 	FinishedAt  time.Time `json:",omitzero"`
@@ -140,6 +143,8 @@ type Run struct {
 	ReattachedAt time.Time     `json:",omitzero"`
 
 	Stop *RunStop `json:",omitempty"`
+	// Signals are those that holdfast was asked to send it.
+	Signals []syscall.Signal `json:",omitempty"`
 	// Result is set in the Ending phase.
 	Result *Result `json:",omitempty"`
 	// DroppedBytes is how much lost output has been reported.
@@ -162,6 +167,8 @@ type Result struct {
 	Reason  string
 	// Excused is set if the run failed by itself while it was being stopped. It costs nothing.
 	Excused bool `json:",omitempty"`
+	// InDoubt is set until it is known whether systemd ended the run.
+	InDoubt bool `json:",omitempty"`
 	At      time.Time
 }
 

@@ -179,7 +179,7 @@ func (n *Node) logEvent(a *allocation, event lifecycle.TaskEvent) {
 	switch event.Type {
 	case api.TaskReceived:
 		level = slog.LevelDebug
-	case api.TaskRestarting, api.TaskDriverFailure, api.TaskSetupFailure, lifecycle.EventLogsDropped:
+	case api.TaskRestarting, api.TaskDriverFailure, api.TaskSetupFailure, lifecycle.EventLogsDropped, lifecycle.EventOutside:
 		level = slog.LevelWarn
 	case api.TaskNotRestarting, lifecycle.EventUnkillable:
 		level = slog.LevelError

@@ -56,7 +56,7 @@ func (n *Node) Signal(ctx context.Context, allocID, taskName string, signal sysc
 			if task.Phase == lifecycle.Running {
 				runs = append(runs, task.Run.ID)
 				n.decide(a, func(m *lifecycle.Machine) {
-					m.Note(task, lifecycle.Event{Type: api.TaskSignaling, Message: fmt.Sprintf("%s sent by %s", signals.Name(signal), by)})
+					m.Signalled(task, signal, lifecycle.Event{Type: api.TaskSignaling, Message: fmt.Sprintf("%s sent by %s", signals.Name(signal), by)})
 				})
 			}
 		}

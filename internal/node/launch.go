@@ -155,6 +155,9 @@ func (l *launch) enrol(ctx context.Context) (keeper.Program, error) {
 	}); err != nil {
 		return keeper.Program{}, err
 	}
+	if l.spec.Journal != nil && gate.Journal == nil {
+		n.Log.Warn(fmt.Sprintf("the output of %s does not go to the journal: the running keeper is too old for that", l.spec.Scope))
+	}
 	l.scope.PIDs = []int{gate.Main.PID}
 	if gate.Pause.PID != 0 {
 		l.scope.PIDs = append(l.scope.PIDs, gate.Pause.PID)

@@ -18,6 +18,8 @@ const keeperPatience = 10 * time.Second
 // keeperLink is one connection to the keeper.
 type keeperLink struct {
 	client *keeper.Client
+	// visits is false for a keeper that is too old to run a session.
+	visits bool
 	// The rest belongs to the loop.
 	kept map[string]keeper.Run
 	// scopes is nil until systemd has listed them.
@@ -82,6 +84,7 @@ func (n *Node) dialKeeper() (*keeperLink, keeper.Welcome, error) {
 			err = dial()
 		}
 	}
+	link.visits = welcome.Visits
 	return link, welcome, err
 }
 

@@ -70,6 +70,7 @@ type Node struct {
 	done       chan struct{}
 	reattached chan struct{}
 	launcher   launcher
+	inquiries  *mailbox.Box[inquiry]
 	// removals lets one allocation's folders be deleted at a time.
 	removals chan struct{}
 
@@ -104,7 +105,8 @@ type Node struct {
 func Open(options Options, contents records.Contents) (*Node, error) {
 	n := &Node{
 		Options: options, opened: time.Now(), records: records.In(options.Config.DataDir), inbox: mailbox.New[func()](),
-		done: make(chan struct{}), reattached: make(chan struct{}), launcher: newLauncher(), removals: make(chan struct{}, 1),
+		inquiries: mailbox.New[inquiry](),
+		done:      make(chan struct{}), reattached: make(chan struct{}), launcher: newLauncher(), removals: make(chan struct{}, 1),
 		allocs: map[string]*allocation{}, dirty: map[*allocation]bool{}, leaving: map[*allocation]bool{}, blocked: map[*allocation]bool{},
 		informed: options.Reporter == nil, exits: contents.Exits, saver: saver{unsaved: map[*allocation]bool{}},
 	}
@@ -144,6 +146,7 @@ func (n *Node) Run(ctx context.Context) {
 	n.ctx = ctx
 	n.Counted(n.counts)
 	go n.keepLinked()
+	go n.answerInquiries()
 	n.reattach()
 	for {
 		for _, work := range n.inbox.Take() {

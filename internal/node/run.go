@@ -143,8 +143,16 @@ func (n *Node) empty(a *allocation, run lifecycle.Run, link *keeperLink) {
 			dropped = kept.DroppedBytes
 		}
 	}
+	var outside lifecycle.Outside
+	if run.Result.InDoubt {
+		var answered bool
+		if outside, answered = n.investigate(run); !answered {
+			return
+		}
+	}
 	n.post(func() {
 		n.decideFor(a, run.ID, func(m *lifecycle.Machine, task *lifecycle.Task) {
+			m.Investigated(task, outside)
 			m.Dropped(task, dropped)
 			m.Gone(task)
 		})

@@ -28,6 +28,7 @@ func (n *Node) keeperSpec(a *allocation, task *lifecycle.Task) keeper.Spec {
 		dir := n.dir(a.Alloc.ID)
 		spec.Stdout, spec.Stderr = dir.Logs(task.Name, "stdout"), dir.Logs(task.Name, "stderr")
 		spec.LogLimits = logfile.Limits{MaxFiles: *logs.MaxFiles, MaxFileBytes: int64(*logs.MaxFileSizeMB) * mebibyte}
+		spec.Journal = n.journalLabel(a, task.Name)
 	}
 	return spec
 }

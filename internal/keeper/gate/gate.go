@@ -41,15 +41,27 @@ func Run() {
 
 // execute returns only if it fails.
 func execute(program keeper.Program) error {
+	if program.Ticket != "" {
+		if err := unix.Unlink(program.Ticket); err != nil {
+			return fmt.Errorf("its start was called off: %w", err)
+		}
+	}
 	// The keeper is shielded from the OOM killer, and its tasks must not be.
 	if err := os.WriteFile("/proc/self/oom_score_adj", []byte(strconv.Itoa(program.OOMScoreAdjust)), 0); err != nil && program.OOMScoreAdjust != 0 {
 		return fmt.Errorf("cannot set oom_score_adj: %w", err)
 	}
-	var err error
 	if program.Sandbox != nil {
 		if err := isolate(*program.Sandbox); err != nil {
 			return fmt.Errorf("cannot isolate the task: %w", err)
 		}
+	}
+	if program.Streams != nil {
+		if err := openStreams(program); err != nil {
+			return err
+		}
+	}
+	var err error
+	if program.Sandbox != nil {
 		err = confine(program.User, program.Sandbox.Capabilities)
 	} else {
 		err = becomeUser(program.User)
@@ -91,6 +103,9 @@ func findCommand(program keeper.Program) (string, error) {
 		}
 	}
 	remedy := "install it, or correct the task's command"
+	if program.Streams != nil {
+		remedy = "install it, or correct the command"
+	}
 	if program.Sandbox != nil {
 		remedy += " (the exec driver sees only the host's system folders, such as /usr)"
 	}

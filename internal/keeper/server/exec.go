@@ -13,84 +13,108 @@ import (
 
 	"holdfast/internal/cgroupfs"
 	"holdfast/internal/keeper"
+	"holdfast/internal/proc"
 )
 
 const maxExecOutput = 4 << 10
 
 // visitor is a command that runs for a while inside a task.
 type visitor struct {
-	pid             int
-	control, output *os.File
-	ended           chan keeper.Exit
+	keeper.Admission
+	run     *run
+	control *os.File
+	// interactive is set for one that may put its children in other process groups.
+	interactive bool
+	ended       chan keeper.ExecResult
 }
 
 // exec runs a command in a run's cgroup and namespaces. As the keeper's child it is reaped, and
 // held to its timeout, whatever becomes of the agent.
 func (s *server) exec(request keeper.Exec) (*keeper.ExecResult, error) {
-	v, err := s.admit(&request)
+	readEnd, writeEnd, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer readEnd.Close()
+	v, err := s.admit(request.Run, writeEnd.Fd(), false)
+	_ = writeEnd.Close()
 	if err != nil {
 		return nil, err
 	}
 	defer v.control.Close()
-	defer v.output.Close()
+	if sandbox := request.Program.Sandbox; sandbox != nil {
+		sandbox.JoinPID = v.JoinPID
+	}
 	deadline := time.Now().Add(request.Timeout)
 	// Both are pollable, so these cannot fail.
-	_, _ = v.control.SetDeadline(deadline), v.output.SetDeadline(deadline)
+	_, _ = v.control.SetDeadline(deadline), readEnd.SetDeadline(deadline)
 	output := make(chan []byte, 1)
 	go func() {
-		kept, _ := io.ReadAll(io.LimitReader(v.output, maxExecOutput)) // what came before an error counts
-		_, _ = io.Copy(io.Discard, v.output)
+		kept, _ := io.ReadAll(io.LimitReader(readEnd, maxExecOutput)) // what came before an error counts
+		_, _ = io.Copy(io.Discard, readEnd)
 		output <- kept
 	}()
 	_ = json.NewEncoder(v.control).Encode(request.Program) // a gate that has died shows in its exit
 	verdict, _ := io.ReadAll(v.control)
 
-	result := &keeper.ExecResult{StartError: string(verdict)}
+	var result keeper.ExecResult
 	select {
-	case exit := <-v.ended:
-		if result.Code = exit.Code; exit.Signal != 0 {
-			result.Code = 128 + int(exit.Signal)
-		}
+	case result = <-v.ended:
 	case <-time.After(time.Until(deadline)):
 		result.TimedOut = true
-		s.mu.Lock()
-		if s.visitors[v.pid] == v {
-			v.kill()
-		}
-		s.mu.Unlock()
+		s.expel(v)
 	}
-	result.Output = string(<-output)
-	return result, nil
+	result.StartError, result.Output = string(verdict), string(<-output)
+	return &result, nil
 }
 
-// kill ends the visitor's process group. It must be unreaped, so that the ID is still its own.
-func (v *visitor) kill() { _ = unix.Kill(-v.pid, sigkill) }
-
-// admit forks a gate, and moves it into the run's cgroup.
-func (s *server) admit(request *keeper.Exec) (*visitor, error) {
+// expel kills a visitor that has not ended.
+func (s *server) expel(v *visitor) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	r := s.runs[request.Run]
-	if r == nil || !r.Released || r.starting || r.Exit != nil || r.pidfd < 0 {
-		return nil, fmt.Errorf("run %s is not running", request.Run)
+	if s.visitors[v.Leader.PID] == v {
+		v.kill()
 	}
-	v := &visitor{ended: make(chan keeper.Exit, 1)}
-	output, writeEnd, err := os.Pipe()
+}
+
+// kill ends the visitor with its children. It must be unreaped, so that the ID is still its own.
+func (v *visitor) kill() {
+	_ = unix.Kill(-v.Leader.PID, sigkill)
+	if v.interactive {
+		v.Kill()
+	}
+}
+
+// end kills what the visitor has left running, and reports its exit.
+func (v *visitor) end(exit keeper.Exit) {
+	v.kill()
+	result := keeper.ExecResult{Code: exit.Code, RunEnded: exit.Signal == sigkill && (v.run.Exit != nil || v.run.Stop != nil && v.run.Stop.Killed)}
+	if exit.Signal != 0 {
+		result.Code = 128 + int(exit.Signal)
+	}
+	v.ended <- result
+}
+
+// admit forks a gate, and moves it into the run's cgroup.
+func (s *server) admit(id string, output uintptr, interactive bool) (*visitor, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r := s.runs[id]
+	if r == nil || !r.Released || r.starting || r.Exit != nil || r.pidfd < 0 {
+		return nil, fmt.Errorf("run %s is not running", id)
+	}
+	pid, control, err := forkGate([2]uintptr{output, output}, r.Pause.PID, &syscall.SysProcAttr{Setsid: true})
 	if err != nil {
 		return nil, err
 	}
-	defer writeEnd.Close()
-	if sandbox := request.Program.Sandbox; sandbox != nil {
-		sandbox.JoinPID = r.Main.PID
-	}
-	v.output = output
-	v.pid, v.control, err = forkGate([2]uintptr{writeEnd.Fd(), writeEnd.Fd()}, r.Pause.PID, &syscall.SysProcAttr{Setsid: true})
-	if err == nil {
-		s.visitors[v.pid] = v
-		err = os.WriteFile(cgroupfs.Mount+r.Cgroup.Path+"/cgroup.procs", []byte(strconv.Itoa(v.pid)), 0)
+	v := &visitor{run: r, control: control, interactive: interactive, ended: make(chan keeper.ExecResult, 1)}
+	v.Cgroup, v.JoinPID = r.Cgroup, r.Main.PID
+	if v.Leader, err = proc.Identify(pid); err == nil {
+		s.visitors[pid] = v
+		err = os.WriteFile(cgroupfs.Mount+r.Cgroup.Path+"/cgroup.procs", []byte(strconv.Itoa(pid)), 0)
 	}
 	if err != nil {
-		_, _ = output.Close(), v.control.Close() // which ends the gate, if there is one
+		_ = control.Close() // which ends the gate
 		return nil, err
 	}
 	return v, nil

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
@@ -119,12 +120,14 @@ func (s *server) release(agent *session, request keeper.Release) (*keeper.Run, e
 	if request.Program.Sandbox != nil {
 		request.Program.Sandbox.PausePID = r.Pause.PID
 	}
+	request.Program.Ticket = s.ticket(r.ID)
 	// The gate's end closes at exec. Anything that comes before is its last words.
 	err = json.NewEncoder(control).Encode(request.Program)
 	verdict, _ := io.ReadAll(control)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	_ = os.Remove(request.Program.Ticket) // it is there only if the gate died first
 	r.starting, r.StartError = false, string(verdict)
 	if err != nil && r.StartError == "" {
 		r.StartError = "it ended before it could be started"
@@ -135,6 +138,10 @@ func (s *server) release(agent *session, request keeper.Release) (*keeper.Run, e
 	}
 	return r.snapshot(), nil
 }
+
+// ticket is a file that exists from a release until the gate acts on it. If the keeper dies between
+// the two, the gate and the next keeper both try to remove it, and the winner says whether the task runs.
+func (s *server) ticket(id string) string { return filepath.Join(s.dir, id+".ticket") }
 
 // markReleased confirms that the gate is in its scope, and records that user code may run.
 func (s *server) markReleased(agent *session, id string) (*run, *os.File, error) {
@@ -158,13 +165,19 @@ func (s *server) markReleased(agent *session, id string) (*run, *os.File, error)
 			return nil, nil, fmt.Errorf("process %d is in %s, not in %s", process.PID, group.Path, r.Scope)
 		}
 	}
+	if err := os.WriteFile(s.ticket(id), nil, 0o600); err != nil {
+		return nil, nil, err
+	}
 	// Only now is the cgroup ours to kill.
 	r.Cgroup, r.Released, r.StartedAt = group, true, time.Now()
 	if err := s.save(r); err != nil {
 		r.Released = false
+		_ = os.Remove(s.ticket(id)) // harmless if it stays
 		return nil, nil, err
 	}
 	s.oom.track(s.runs, r)
+	s.listings.track(r)
+	r.signOutput(r.Main.PID)
 	control := r.gate
 	r.gate, r.starting = nil, true
 	return r, control, nil

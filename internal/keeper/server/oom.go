@@ -1,7 +1,6 @@
 package server
 
 import (
-	"encoding/binary"
 	"path"
 	"slices"
 
@@ -132,20 +131,11 @@ func (l *oomLedger) unexplained(runs map[string]*run) (uint64, []*run) {
 }
 
 func (l *oomLedger) readNotices() {
-	buffer := make([]byte, 64*unix.SizeofInotifyEvent)
-	for {
-		n, err := unix.Read(l.inotify, buffer)
-		if err != nil {
-			return
+	readInotify(l.inotify, func(watch int, mask uint32) {
+		if _, ours := l.noticed[watch]; ours && mask&unix.IN_MODIFY != 0 {
+			l.noticed[watch] = true
 		}
-		// Events on a watched file carry no name, so all have one size: the watch, then the mask.
-		for at := 0; at < n; at += unix.SizeofInotifyEvent {
-			watch := int(int32(binary.NativeEndian.Uint32(buffer[at:])))
-			if _, ours := l.noticed[watch]; ours && binary.NativeEndian.Uint32(buffer[at+4:])&unix.IN_MODIFY != 0 {
-				l.noticed[watch] = true
-			}
-		}
-	}
+	})
 }
 
 func (l *oomLedger) unwatch(r *run) {

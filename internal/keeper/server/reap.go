@@ -66,8 +66,7 @@ func (s *server) reap() {
 		if r := s.children[pid]; r != nil && r.Main.PID == pid {
 			s.recordExit(r, exit)
 		} else if v := s.visitors[pid]; v != nil {
-			v.kill() // what it has left running
-			v.ended <- exit
+			v.end(exit)
 		}
 		delete(s.children, pid)
 		delete(s.visitors, pid)
@@ -81,7 +80,9 @@ func (s *server) recordExit(r *run, exit keeper.Exit) {
 	if r.Exit == nil {
 		exit.At = time.Now()
 		exit.OOMKilled = s.oom.settle(s.runs, r, exit)
+		exit.Unlisted = s.listings.settle(r)
 		r.Exit = &exit
+		r.signOutput(0)
 		r.closeGate()
 		s.announce(r)
 	}

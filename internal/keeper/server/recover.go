@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"holdfast/internal/keeper"
+	"holdfast/internal/keeper/echo"
 	"holdfast/internal/proc"
 	"holdfast/internal/sdnotify"
 )
@@ -20,7 +21,9 @@ import (
 func (s *server) recoverRuns() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	inherited, upgraded := s.takeHandover()
+	last, upgraded := s.takeHandover()
+	inherited := last.Runs
+	s.journal = echo.New(echo.JournalSocket, last.Feeds)
 	if !upgraded {
 		inherited = sdnotify.Inherited()
 	}
@@ -39,6 +42,9 @@ func (s *server) recoverRuns() error {
 		if err != nil {
 			log.Printf("%v; leaving that run alone", err)
 			continue
+		}
+		if !record.Shown && os.Remove(s.ticket(record.ID)) == nil {
+			s.revoke(&record)
 		}
 		if err := s.resume(record, inherited[slotName(record.Slot)], upgraded); err != nil {
 			return err
@@ -61,11 +67,19 @@ func (s *server) recoverRuns() error {
 	return nil
 }
 
+// revoke takes back a release that its gate never acted on, and now cannot.
+func (s *server) revoke(record *keeper.Run) {
+	r := &run{Run: *record}
+	r.Released, r.Stop = false, nil
+	s.announce(r)
+	*record = r.Run
+}
+
 // removeLitter removes the files of runs that the last keeper died making or forgetting.
 func (s *server) removeLitter(entries []os.DirEntry) {
 	for _, entry := range entries {
 		id, kind, _ := strings.Cut(entry.Name(), ".")
-		if kind != "stdout" && kind != "stderr" && kind != "run.new" {
+		if kind != "stdout" && kind != "stderr" && kind != "run.new" && kind != "ticket" {
 			continue
 		}
 		if _, err := os.Stat(keeper.RecordFile(s.dir, id)); errors.Is(err, fs.ErrNotExist) {
@@ -92,7 +106,13 @@ func (s *server) adopt(record keeper.Run) (*keeper.Run, error) {
 func (s *server) resume(record keeper.Run, fds []int, upgraded bool) error {
 	r := &run{Run: record, pidfd: -1, streams: s.newStreams(record.Spec)}
 	pipes := r.sortDescriptors(fds)
+	if r.Exit == nil {
+		r.signOutput(r.Main.PID)
+	}
 	for _, stream := range r.streams {
+		if r.Exit == nil {
+			stream.resumeEcho()
+		}
 		pipe, inherited := pipes[stream]
 		if !inherited {
 			pipe = -1

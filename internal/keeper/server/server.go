@@ -17,6 +17,7 @@ import (
 
 	"holdfast/internal/disk"
 	"holdfast/internal/keeper"
+	"holdfast/internal/keeper/echo"
 	"holdfast/internal/mailbox"
 	"holdfast/internal/proc"
 	"holdfast/internal/sdnotify"
@@ -29,6 +30,7 @@ type server struct {
 	// Logs have a poller of their own, so that a flood of output delays no exit.
 	logs, orphans *poller
 	stored        *descriptorStore
+	journal       *echo.Copier
 	exits         *mailbox.Box[*run]
 
 	mu       sync.Mutex
@@ -39,6 +41,7 @@ type server struct {
 	timer    *time.Timer
 	agent    *session
 	oom      oomLedger
+	listings listingWatch
 }
 
 type run struct {
@@ -71,7 +74,7 @@ func Serve(ctx context.Context, dir string) error {
 	}
 
 	s := &server{
-		dir: dir, oom: newOOMLedger(), stored: newDescriptorStore(), exits: mailbox.New[*run](),
+		dir: dir, oom: newOOMLedger(), listings: newListingWatch(), stored: newDescriptorStore(), exits: mailbox.New[*run](),
 		runs: map[string]*run{}, children: map[int]*run{}, visitors: map[int]*visitor{}, stopping: map[string]*run{},
 	}
 	if s.executable, err = proc.IdentifyFile(selfExecutable); err != nil {

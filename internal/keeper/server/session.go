@@ -90,6 +90,10 @@ func (s *server) converse(conn net.Conn) {
 		if decoder.Decode(&request) != nil {
 			break
 		}
+		if request.Visit != "" {
+			s.host(conn.(*net.UnixConn), request.Visit)
+			break
+		}
 		s.handle(agent, request)
 	}
 	_ = conn.Close()
@@ -153,8 +157,12 @@ func (s *server) welcome(agent *session, id uint64) {
 	}
 	s.agent = agent
 	s.reap()
-	welcome := keeper.Welcome{Version: keeper.Version, PID: os.Getpid(), Executable: s.executable}
+	welcome := keeper.Welcome{Version: keeper.Version, PID: os.Getpid(), Executable: s.executable, Visits: true}
 	for _, r := range s.runs {
+		if r.starting && !r.Shown {
+			r.Shown = true
+			s.announce(r)
+		}
 		record := r.snapshot()
 		if r.starting {
 			record.Exit = nil // it follows with the gate's verdict

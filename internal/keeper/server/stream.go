@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"holdfast/internal/keeper"
+	"holdfast/internal/keeper/echo"
 	"holdfast/internal/logfile"
 )
 
@@ -28,6 +29,10 @@ type stream struct {
 	dropped atomic.Uint64
 	// resumed is called when output is written again after some was dropped.
 	resumed func()
+	// feed is nil unless the output also goes to the journal, in the name of the PID in author.
+	feed    *echo.Feed
+	journal *echo.Copier
+	author  atomic.Int32
 	// pipe is our end, or -1. It changes only with both mu and, for a known run, the server's lock held,
 	// or once the run has been dropped.
 	pipe int
@@ -42,13 +47,13 @@ func (s *server) newStreams(spec keeper.Spec) []*stream {
 	if spec.Stdout.Dir == "" {
 		return nil
 	}
-	newStream := func(suffix string, series logfile.Series) *stream {
+	newStream := func(name string, series logfile.Series) *stream {
 		return &stream{
-			fifo: filepath.Join(s.dir, spec.ID+suffix), poller: s.logs, pipe: -1, out: logfile.NewWriter(series, spec.LogLimits),
-			resumed: func() { s.reportGap(spec.ID) },
+			fifo: filepath.Join(s.dir, spec.ID+"."+name), poller: s.logs, pipe: -1, out: logfile.NewWriter(series, spec.LogLimits),
+			resumed: func() { s.reportGap(spec.ID) }, feed: newFeed(spec, name, series), journal: s.journal,
 		}
 	}
-	return []*stream{newStream(".stdout", spec.Stdout), newStream(".stderr", spec.Stderr)}
+	return []*stream{newStream("stdout", spec.Stdout), newStream("stderr", spec.Stderr)}
 }
 
 func (s *server) reportGap(id string) {
@@ -132,7 +137,7 @@ func (st *stream) pump() {
 	}
 	moved := 0
 	if st.out != nil {
-		if moved, err = st.out.Splice(st.pipe, waiting); err != nil {
+		if moved, err = st.splice(waiting); err != nil {
 			st.out.Close() // the file may be to blame
 			if !st.failing {
 				log.Printf("dropping the output of %s until its log can be written: %v", filepath.Base(st.fifo), err)
@@ -169,6 +174,9 @@ func (st *stream) retire() {
 	if st.out != nil {
 		st.out.Close()
 		st.out = nil
+	}
+	if st.feed != nil {
+		st.journal.End(st.fifo)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"holdfast/internal/keeper"
+	"holdfast/internal/keeper/echo"
 )
 
 // The variable holds our PID, so that a handover file is believed only across our own exec.
@@ -24,6 +25,8 @@ type handover struct {
 	Listener int
 	// Runs holds them by the same names as systemd does.
 	Runs map[string][]int
+	// Feeds say how far output has been copied to the journal.
+	Feeds map[string]*echo.Feed `json:",omitempty"`
 }
 
 func (s *server) handoverFile() string { return filepath.Join(s.dir, "handover.json") }
@@ -41,6 +44,9 @@ func (s *server) upgrade(program string) error {
 		kept = append(kept, r.descriptors()...)
 		s.recordDropped(r)
 	}
+	feeds, resume := s.journal.Pause()
+	defer resume()
+	next.Feeds = feeds
 	data, err := json.Marshal(next)
 	if err != nil {
 		return err
@@ -55,11 +61,11 @@ func (s *server) upgrade(program string) error {
 	return fmt.Errorf("cannot execute %s: %w", program, syscall.Exec(program, append([]string{program}, os.Args[1:]...), environment))
 }
 
-func (s *server) takeHandover() (map[string][]int, bool) {
+func (s *server) takeHandover() (handover, bool) {
 	ours := os.Getenv(handoverVariable) == strconv.Itoa(os.Getpid())
 	_ = os.Unsetenv(handoverVariable) // fails only for an invalid name
 	if !ours {
-		return nil, false
+		return handover{}, false
 	}
 	var last handover
 	data, err := os.ReadFile(s.handoverFile())
@@ -75,7 +81,7 @@ func (s *server) takeHandover() (map[string][]int, bool) {
 	}
 	unix.CloseOnExec(last.Listener)
 	s.listener = os.NewFile(uintptr(last.Listener), "listener")
-	return last.Runs, true
+	return last, true
 }
 
 func setCloseOnExec(fds []int, flag int) {
