@@ -93,6 +93,7 @@ var table = map[string]struct {
 	"Reattached":           {always(func(m *Machine, t *Task) { m.Reattached(t, "why") }), "- | - | running: Reattached | - | - | -"},
 	"Unkillable":           {always(func(m *Machine, t *Task) { m.Unkillable(t, []int{7}) }), "- | starting: Unkillable | running: Unkillable | ending failed: Unkillable | - | -"},
 	"Dropped":              {always(func(m *Machine, t *Task) { m.Dropped(t, 7); m.Dropped(t, 7) }), "- | starting: Logs Dropped | running: Logs Dropped | ending failed: Logs Dropped | - | -"},
+	"Investigated":         {always(func(m *Machine, t *Task) { m.Investigated(t, Outside{StoppedAt: epoch}) }), "- | - | - | ending failed: Outside Action | - | -"},
 	"Gone":                 {always((*Machine).Gone), "- | - | - | restarting: Restarting | - | -"},
 	"Reclaim a known run":  {reclaimed(1), "- | - | - | - | - | -"},
 	"Reclaim a later run":  {reclaimed(2), "starting | starting | starting | starting | starting | starting"},
@@ -160,7 +161,7 @@ func TestTheTableLeavesOutNoPhaseOrInput(t *testing.T) {
 	}
 	equal(t, "columns", len(phases), len(regexp.MustCompile(`\w+ +Phase = "`).FindAll(source, -1)))
 
-	covered := []string{"Receive", "Note", "Judge"} // these never change a phase
+	covered := []string{"Receive", "Note", "Judge", "Signalled", "Visited"} // these never change a phase
 	for name := range table {
 		covered = append(covered, strings.Fields(name)[0])
 	}
