@@ -3,6 +3,7 @@ package backup
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/google/uuid"
 
@@ -23,6 +24,8 @@ const (
 
 	// A job's older versions are restored while they fit in this much of its one write.
 	maxSpecBytes = store.MaxBatchBytes / 2
+	// The texts of their files may fill it up to this much.
+	maxJobBytes = store.MaxBatchBytes * 3 / 4
 )
 
 // runsOnce reports whether running the job again would repeat work.
@@ -64,7 +67,7 @@ func (r *Restore) job(view *state.View, saved *model.Job) (state.Update, wire.Re
 		next.Round++
 	}
 	var update state.Update
-	update.Add(state.PutSpec(spec), state.PutJob(job.Key, next).IfUnchanged(view.Jobs[job.Key].Modified))
+	update.Add(append(r.withSources([]state.Write{state.PutSpec(spec)}), state.PutJob(job.Key, next).IfUnchanged(view.Jobs[job.Key].Modified))...)
 	return update, result(saved, wire.JobReverted, fmt.Sprintf("it had been %s since; version %d is as in the snapshot", since, next.Current().Number))
 }
 
@@ -80,6 +83,7 @@ func (r *Restore) missingJob(view *state.View, saved *model.Job) (state.Update, 
 	job.Incarnation, job.Acts = uuid.NewString(), nil
 	writes := []state.Write{state.PutSpec(spec)}
 	job.Versions = r.fittingVersions(saved, &writes)
+	writes = r.withSources(writes)
 	for _, act := range saved.History() {
 		if _, kept := job.Version(act.Version); kept && act.Verb.MakesVersion() && act.Version != job.Current().Number {
 			act.ID, act.Revision = model.VersionActID(job.Incarnation, act.Version), 0
@@ -125,6 +129,22 @@ func (r *Restore) fittingVersions(saved *model.Job, writes *[]state.Write) []mod
 		*writes = append(*writes, write)
 	}
 	return saved.Versions
+}
+
+// withSources adds the job files' texts to writes of specs, as far as they fit.
+func (r *Restore) withSources(specs []state.Write) []state.Write {
+	room := maxJobBytes
+	for _, spec := range specs {
+		room -= len(spec.Value)
+	}
+	writes := specs
+	for _, spec := range specs {
+		key := sourcePrefix + strings.TrimPrefix(spec.Key, specPrefix)
+		if text, kept := r.sources[key]; kept && len(text) <= room {
+			writes, room = append(writes, state.PutRaw(key, text)), room-len(text)
+		}
+	}
+	return writes
 }
 
 // progress keeps what was achieved, and drops what speaks of the snapshot's allocations or revisions.

@@ -21,6 +21,8 @@ import (
 
 const (
 	tokenPrefix = "token/"
+	// A source goes with the spec of the same name.
+	specPrefix, sourcePrefix = "spec/", "source/"
 	// Keys under this prefix say what restores have done to this store. They are never restored themselves.
 	ownPrefix = "restore/"
 	tokensKey = ownPrefix + "tokens"
@@ -34,6 +36,7 @@ const (
 type Restore struct {
 	snapshot *Snapshot
 	saved    *state.View
+	sources  map[string][]byte
 	nodeID   string
 	origin   orders.Origin
 	// present is the store's content when the restore began.
@@ -56,7 +59,13 @@ func NewRestore(snapshot *Snapshot, nodeID string, origin orders.Origin) (*Resto
 			return nil, damaged(fmt.Errorf("job %q is incomplete", key.ID))
 		}
 	}
-	return &Restore{snapshot: snapshot, saved: saved, nodeID: nodeID, origin: origin}, nil
+	sources := map[string][]byte{}
+	for _, e := range snapshot.Entries {
+		if strings.HasPrefix(e.Key, sourcePrefix) {
+			sources[e.Key] = e.Value
+		}
+	}
+	return &Restore{snapshot: snapshot, saved: saved, sources: sources, nodeID: nodeID, origin: origin}, nil
 }
 
 // Run restores or, in a dry run, says what it would do.
@@ -142,7 +151,7 @@ func (r *Restore) hasTokens() bool {
 // otherKeys puts back the records of every kind that has no rule of its own.
 func (r *Restore) otherKeys(update *state.Update, done *wire.Restoration) {
 	for _, e := range r.snapshot.Entries {
-		if state.IsScheduling(e.Key) || strings.HasPrefix(e.Key, tokenPrefix) || strings.HasPrefix(e.Key, ownPrefix) {
+		if _, isSource := r.sources[e.Key]; isSource || state.IsScheduling(e.Key) || strings.HasPrefix(e.Key, tokenPrefix) || strings.HasPrefix(e.Key, ownPrefix) {
 			continue
 		}
 		if now, exists := r.present[e.Key]; !exists || !bytes.Equal(now.Value, e.Value) {

@@ -159,7 +159,8 @@ func (s *State) Apply(ctx context.Context, update Update) (uint64, error) {
 	for _, batch := range update.batches() {
 		applied, err := s.store.Apply(ctx, stamped(ctx, batch))
 		if errors.Is(err, store.ErrConflict) {
-			return 0, errors.Join(err, s.catchUp(ctx))
+			_, lagging := s.Latest(ctx)
+			return 0, errors.Join(err, lagging)
 		} else if err != nil {
 			return 0, fmt.Errorf("cannot write to the store: %w", err)
 		}
@@ -168,12 +169,13 @@ func (s *State) Apply(ctx context.Context, update Update) (uint64, error) {
 	return revision, s.Await(ctx, revision)
 }
 
-func (s *State) catchUp(ctx context.Context) error {
+// Latest returns the store's revision, once the view has reached it.
+func (s *State) Latest(ctx context.Context) (uint64, error) {
 	_, revision, err := s.store.Snapshot(ctx, formatKey)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	return s.Await(ctx, revision)
+	return revision, s.Await(ctx, revision)
 }
 
 // Change stores what decide makes of the current view, and decides again if another write came first.
