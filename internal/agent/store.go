@@ -83,11 +83,12 @@ func (h *home) warnings() []string {
 }
 
 func (h *home) retention() scheduler.Retention {
-	keep := scheduler.Retention{MaxAllocs: h.config.GCMaxAllocs, MaxAge: h.config.GCMaxAge}
+	settings := h.settings()
+	keep := scheduler.Retention{MaxAllocs: settings.GCMaxAllocs, MaxAge: settings.GCMaxAge}
 	var stat unix.Statfs_t
 	if unix.Statfs(h.config.DataDir, &stat) == nil {
 		used := float64(stat.Blocks - stat.Bfree)
-		keep.DiskFull = 100*used > h.config.GCDiskUsageThreshold*(used+float64(stat.Bavail)) // as df counts
+		keep.DiskFull = 100*used > settings.GCDiskUsageThreshold*(used+float64(stat.Bavail)) // as df counts
 	}
 	return keep
 }

@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	heartbeatInterval = 10 * time.Second
+	eventHeartbeat = 10 * time.Second
 	// Each stream has a view of its own, and read-only callers can open them.
 	maxEventStreams = 64
 	// Nomad's clients ask for the largest index to mean: from now on.
@@ -155,7 +155,7 @@ func (a *API) sendEvents(ctx context.Context, r *http.Request, request eventRequ
 		if err := heartbeat(); err != nil || !request.follow {
 			return err
 		}
-		beat, cancel := context.WithTimeout(ctx, heartbeatInterval)
+		beat, cancel := context.WithTimeout(ctx, eventHeartbeat)
 		var err error
 		for err == nil && beat.Err() == nil {
 			err = send(beat)
