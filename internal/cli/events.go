@@ -44,7 +44,7 @@ func showEvents(ctx context.Context, in *invocation) error {
 	if len(in.args) > 0 {
 		query.Set("job", in.args[0])
 	}
-	log := eventLog{in: in, inHistory: true, limited: !in.given("index") && !in.given("all"), limit: int(min(in.flags.Uint("n"), 1<<30))}
+	log := eventPrinter{in: in, inHistory: true, limited: !in.given("index") && !in.given("all"), limit: int(min(in.flags.Uint("n"), 1<<30))}
 	follow := in.flags.Bool("f")
 	err := in.agent.Events(ctx, query, in.flags.Uint64("index"), follow, log.take)
 	switch {
@@ -63,8 +63,8 @@ type eventLine struct {
 	note  wire.Note
 }
 
-// eventLog prints lines in columns, which widen when a later line needs it.
-type eventLog struct {
+// eventPrinter prints lines in columns, which widen when a later line needs it.
+type eventPrinter struct {
 	in *invocation
 	// The history is held back, to be cut to the limit and aligned as a whole.
 	inHistory, limited bool
@@ -74,7 +74,7 @@ type eventLog struct {
 	widths             [4]int
 }
 
-func (l *eventLog) take(line wire.Events) error {
+func (l *eventPrinter) take(line wire.Events) error {
 	for _, event := range line.Events {
 		if l.in.json() {
 			l.held = append(l.held, eventLine{event: &event})
@@ -98,7 +98,7 @@ func (l *eventLog) take(line wire.Events) error {
 	return nil
 }
 
-func (l *eventLog) flush() error {
+func (l *eventPrinter) flush() error {
 	defer func() { l.printed, l.held = l.printed+len(l.held), nil }()
 	if l.in.json() {
 		for _, line := range l.held {
@@ -126,7 +126,7 @@ func (l *eventLog) flush() error {
 }
 
 // cells are the index, the kind or the allocation's ID, the subject, and what happened.
-func (l *eventLog) cells(line eventLine) [4]string {
+func (l *eventPrinter) cells(line eventLine) [4]string {
 	event, kind, subject := line.event, "job", line.note.Subject
 	switch event.Topic {
 	case api.TopicAllocation:

@@ -65,8 +65,8 @@ func (t *Teller) assignment(was, alloc *model.Alloc) {
 		} else {
 			t.emitAlloc(AllocationDesiredStatus, alloc)
 		}
-		if alloc.StopAct != nil {
-			t.evaluation(t.view.Jobs[alloc.Job].Value, *alloc.StopAct)
+		if job := t.view.Jobs[alloc.Job].Value; alloc.StopAct != nil && alloc.Incarnation == job.Incarnation {
+			t.evaluation(job, *alloc.StopAct)
 		}
 	case alloc.JobVersion != was.JobVersion:
 		t.emitAlloc(PlanResult, alloc, t.note(name, "Updated", fmt.Sprintf("version %d, in place", alloc.JobVersion)))

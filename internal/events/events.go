@@ -70,6 +70,7 @@ func (t *Teller) Tell(step state.Step) []Event {
 	}
 	t.allocations()
 	for _, key := range progressed {
+		t.answer(key)
 		t.progress(key)
 	}
 	for _, id := range slices.Sorted(maps.Keys(t.view.Nodes)) {
@@ -149,6 +150,18 @@ func (t *Teller) job(was, job *model.Job) {
 
 func (t *Teller) evaluation(job *model.Job, act model.Act) {
 	t.emit(api.TopicEvaluation, EvaluationUpdated, act.ID, job, nil, job.Key.ID)
+}
+
+// answer tells of an evaluation again once the scheduler has dealt with it.
+func (t *Teller) answer(key model.JobKey) {
+	job, was, now := t.view.Jobs[key].Value, t.step.Progress[key].Value, t.view.SettledProgress(key)
+	if job == nil || now == nil || was != nil && was.JobRevision == now.JobRevision {
+		return
+	}
+	// The collector's purge is no act.
+	if act := job.LastAct(); !job.Purged || act.Verb == model.VerbPurge {
+		t.evaluation(job, act)
+	}
 }
 
 // progressOf returns a job with its progress before and after the step. The job is nil if either is gone.

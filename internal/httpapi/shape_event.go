@@ -5,6 +5,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
+	"holdfast/internal/evaluation"
 	"holdfast/internal/events"
 	"holdfast/internal/model"
 	"holdfast/internal/state"
@@ -32,6 +33,12 @@ func (p *payloader) of(event events.Event) *wire.EventPayload {
 	case api.TopicDeployment:
 		all := p.view.Deployments(job)
 		payload.Deployment = deploymentShape(p.view, job, &all[slices.IndexFunc(all, func(d model.Deployment) bool { return d.ID == event.Key })])
+	case api.TopicEvaluation:
+		for _, eval := range evaluation.Of(p.view, job.Key) {
+			if eval.ID == event.Key {
+				payload.Evaluation = eval
+			}
+		}
 	case api.TopicNode:
 		payload.Node = nodeShape(p.view, event.Key)
 	}

@@ -36,7 +36,7 @@ type EventPayload struct {
 	Deleted    bool            `json:",omitempty"`
 	Allocation *Allocation     `json:",omitempty"`
 	Deployment *api.Deployment `json:",omitempty"`
-	Evaluation *api.Evaluation `json:",omitempty"`
+	Evaluation *Evaluation     `json:",omitempty"`
 	Node       *api.Node       `json:",omitempty"`
 }
 
