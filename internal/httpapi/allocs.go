@@ -31,8 +31,8 @@ func (a *API) listAllocations(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (a *API) readAllocation(w http.ResponseWriter, r *http.Request) error {
-	about := func(view *state.View) model.JobKey {
-		return cmp.Or(view.Allocs[r.PathValue("id")].Value, &model.Alloc{}).Job
+	about := func(view *state.View) uint64 {
+		return view.JobRevision(cmp.Or(view.Allocs[r.PathValue("id")].Value, &model.Alloc{}).Job)
 	}
 	return queryAbout(a, w, r, about, func(view *state.View) (*wire.Allocation, error) {
 		alloc := view.Allocs[r.PathValue("id")].Value

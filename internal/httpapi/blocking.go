@@ -10,12 +10,14 @@ import (
 	"holdfast/internal/state"
 )
 
-// subject finds the job that a request is about, or returns the zero key.
-type subject func(*state.View) model.JobKey
+// subject gives the revision of the latest write that can have changed an answer.
+type subject func(*state.View) uint64
 
-func named(key model.JobKey) subject { return func(*state.View) model.JobKey { return key } }
+func named(key model.JobKey) subject {
+	return func(view *state.View) uint64 { return view.JobRevision(key) }
+}
 
-// queryAbout is query for an answer that follows from one job. It sleeps through the writes of other jobs.
+// queryAbout is query that sleeps through writes that do not concern its subject.
 // Its index is still the store's, which cannot go back when a record is deleted.
 func queryAbout[T any](a *API, w http.ResponseWriter, r *http.Request, about subject, answer func(*state.View) (T, error)) error {
 	if err := a.blockOn(r, about); err != nil {
@@ -51,7 +53,7 @@ func (a *API) blockOn(r *http.Request, about subject) error {
 	defer context.AfterFunc(a.Closing, cancel)()
 	for {
 		var changed, revision uint64
-		a.State.Read(func(view *state.View) { changed, revision = view.JobRevision(about(view)), view.Revision })
+		a.State.Read(func(view *state.View) { changed, revision = about(view), view.Revision })
 		if changed > index || a.State.Await(ctx, revision+1) != nil {
 			return nil //nolint:nilerr // at the deadline, the answer is the current one
 		}

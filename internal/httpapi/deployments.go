@@ -75,11 +75,10 @@ func (a *API) listDeployments(w http.ResponseWriter, r *http.Request) error {
 	})
 }
 
-func deploymentOwner(id string) subject {
-	return func(view *state.View) model.JobKey {
-		job, _ := view.Deployment(id)
-		return cmp.Or(job, &model.Job{}).Key
-	}
+// deploymentOwner returns the job of a deployment, or the zero key.
+func deploymentOwner(view *state.View, id string) model.JobKey {
+	job, _ := view.Deployment(id)
+	return cmp.Or(job, &model.Job{}).Key
 }
 
 func (a *API) deploymentAllocations(w http.ResponseWriter, r *http.Request) error {
@@ -87,8 +86,9 @@ func (a *API) deploymentAllocations(w http.ResponseWriter, r *http.Request) erro
 		return err
 	}
 	id := r.PathValue("id")
-	return queryAbout(a, w, r, deploymentOwner(id), func(view *state.View) ([]*wire.AllocationStub, error) {
-		allocs := view.AllocsOf(deploymentOwner(id)(view))
+	about := func(view *state.View) uint64 { return view.JobRevision(deploymentOwner(view, id)) }
+	return queryAbout(a, w, r, about, func(view *state.View) ([]*wire.AllocationStub, error) {
+		allocs := view.AllocsOf(deploymentOwner(view, id))
 		return a.shaper(view).stubs(slices.DeleteFunc(allocs, func(alloc *model.Alloc) bool { return alloc.Deployment != id })), nil
 	})
 }
@@ -102,7 +102,12 @@ func nextEvaluation(view *state.View, id string) string {
 }
 
 func (a *API) readDeployment(w http.ResponseWriter, r *http.Request) error {
-	return queryAbout(a, w, r, deploymentOwner(r.PathValue("id")), func(view *state.View) (*api.Deployment, error) {
+	// Nomad's monitor prints the whole deployment at each answer, so a task's every step must not cause one.
+	about := func(view *state.View) uint64 {
+		key := deploymentOwner(view, r.PathValue("id"))
+		return cmp.Or(max(view.Jobs[key].Modified, view.Progress[key].Modified), view.Revision)
+	}
+	return queryAbout(a, w, r, about, func(view *state.View) (*api.Deployment, error) {
 		job, deployment := view.Deployment(r.PathValue("id"))
 		if deployment == nil {
 			return nil, orders.ErrNoDeployment

@@ -33,6 +33,9 @@ type logStream struct {
 	series        logfile.Series
 	from          logfile.Position
 	follow, plain bool
+	// linger keeps the stream open after the task's end, as Nomad does. Its CLI follows both streams from
+	// their ends, and spins if they close.
+	linger bool
 }
 
 func (a *API) logs(w http.ResponseWriter, r *http.Request) error {
@@ -86,6 +89,7 @@ func (a *API) parseLogRequest(r *http.Request) (logStream, error) {
 		stream.from = logfile.Position{Number: fileNumber, Offset: int64(offset)}
 		return stream, nil
 	}
+	stream.linger = stream.follow && fromEnd && !stream.plain
 	stream.from, err = stream.series.Locate(int64(offset), fromEnd)
 	return stream, err
 }
@@ -117,6 +121,8 @@ func (a *API) streamLogs(w http.ResponseWriter, r *http.Request, stream logStrea
 			lastSent = time.Now()
 			err = encoder.Encode(api.StreamFrame{Data: buffer[:n], File: "alloc/logs/" + stream.series.Name(at.Number), Offset: at.Offset})
 		case !errors.Is(err, io.EOF):
+		case last && stream.linger:
+			return a.linger(w, r, stream.alloc)
 		case last:
 			return nil
 		default:
@@ -137,6 +143,24 @@ func (a *API) streamLogs(w http.ResponseWriter, r *http.Request, stream logStrea
 			return err
 		}
 	}
+}
+
+// linger sends heartbeats until the allocation is removed. It always returns an error.
+func (a *API) linger(w http.ResponseWriter, r *http.Request, allocID string) error {
+	for exists := true; exists; {
+		if err := cmp.Or(json.NewEncoder(w).Encode(api.StreamFrame{}), http.NewResponseController(w).Flush()); err != nil {
+			return err
+		}
+		select {
+		case <-time.After(heartbeatInterval):
+		case <-r.Context().Done():
+			return r.Context().Err()
+		case <-a.Closing.Done():
+			return a.Closing.Err()
+		}
+		a.State.Read(func(view *state.View) { exists = view.Allocs[allocID].Value != nil })
+	}
+	return orders.ErrNoAlloc
 }
 
 // pause waits until a followed file is worth another look.

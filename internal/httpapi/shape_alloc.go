@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"cmp"
+	"net/http"
 	"slices"
 	"strconv"
 	"time"
@@ -175,11 +176,21 @@ func (s *shaper) detail(alloc *model.Alloc, policy lifecycle.Policy, group *life
 	return detail
 }
 
+// onNode is allocation for a node's list. Nomad's drain monitor, which asks with stale, waits for as long as
+// anything there is pending. So it is told that what waits for the node to reopen is "interrupted".
+func (s *shaper) onNode(r *http.Request, alloc *model.Alloc) *wire.Allocation {
+	shape, status := s.allocation(alloc), s.view.Statuses[alloc.ID].Value
+	if r.URL.Query().Has("stale") && shape.ClientStatus == api.AllocClientStatusPending && status != nil && status.Group.Parked != "" {
+		shape.ClientStatus = string(lifecycle.Interrupted)
+	}
+	return shape
+}
+
 func (s *shaper) allocation(alloc *model.Alloc) *wire.Allocation {
 	stub := s.stub(alloc)
 	shape := &wire.Allocation{Holdfast: stub.Holdfast, Allocation: api.Allocation{
 		ID: stub.ID, EvalID: stub.EvalID, Namespace: stub.Namespace, Name: stub.Name, NodeID: stub.NodeID, NodeName: stub.NodeName,
-		JobID: stub.JobID, TaskGroup: stub.TaskGroup, Metrics: &api.AllocationMetric{},
+		JobID: stub.JobID, TaskGroup: stub.TaskGroup, Metrics: &api.AllocationMetric{NodesEvaluated: 1, NodesInPool: len(s.view.Nodes)},
 		DesiredStatus: stub.DesiredStatus, DesiredDescription: stub.DesiredDescription,
 		ClientStatus: stub.ClientStatus, ClientDescription: stub.ClientDescription, TaskStates: stub.TaskStates,
 		DeploymentID: alloc.Deployment, DeploymentStatus: stub.DeploymentStatus,
@@ -217,6 +228,15 @@ func addResources(shape *api.Allocation, alloc *model.Alloc, group *api.TaskGrou
 	for _, port := range alloc.Ports {
 		shape.AllocatedResources.Shared.Ports = append(shape.AllocatedResources.Shared.Ports,
 			api.PortMapping{Label: port.Label, Value: port.Number, To: port.To, HostIP: port.IP})
+		// Nomad's CLI shows the ports only if a network has them too.
+		if shape.AllocatedResources.Shared.Networks == nil {
+			shape.AllocatedResources.Shared.Networks = []*api.NetworkResource{{Mode: "host", IP: port.IP}}
+		}
+		ports := &shape.AllocatedResources.Shared.Networks[0].DynamicPorts
+		if port.Static {
+			ports = &shape.AllocatedResources.Shared.Networks[0].ReservedPorts
+		}
+		*ports = append(*ports, api.Port{Label: port.Label, Value: port.Number, To: port.To})
 	}
 }
 

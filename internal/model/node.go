@@ -83,6 +83,8 @@ type Drain struct {
 	Deadline         time.Duration
 	IgnoreSystemJobs bool
 	Meta             map[string]string `json:",omitempty"`
+	// Completed is when it was first seen to have nothing left to interrupt.
+	Completed time.Time `json:",omitzero"`
 	// Cancelled is set if it was called off before it was complete. What it has interrupted still waits.
 	Cancelled bool `json:",omitempty"`
 	// InForce is cleared when the node is made eligible.

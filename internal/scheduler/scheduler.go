@@ -72,9 +72,10 @@ func (s *Scheduler) Pass(ctx context.Context) {
 	now := time.Now().Round(0).UTC() // as it reads back from the store
 	var keys []model.JobKey
 	var plans []Plan
+	var drains state.Update
 	touched := s.touched.Take()
 	s.state.Read(func(view *state.View) {
-		keys = s.due(view, touched, now)
+		keys, drains = s.due(view, touched, now), CompleteDrains(view, now)
 		var seed [32]byte
 		_, _ = rand.Read(seed[:]) // never fails
 		planner := NewPlanner(view, now, s.awake, seed)
@@ -95,6 +96,10 @@ func (s *Scheduler) Pass(ctx context.Context) {
 		}
 	}
 	_ = writers.Wait() // the errors are in errs
+	// The next pass tries again, and a conflict causes one.
+	if _, err := s.state.Apply(ctx, drains); err != nil && !errors.Is(err, store.ErrConflict) && ctx.Err() == nil {
+		s.log.Error("cannot record the end of a drain: " + err.Error())
+	}
 	for i, key := range keys {
 		s.remember(key, plans[i], errs[i], now)
 		say := func(level slog.Level, text string) {
