@@ -91,7 +91,7 @@ type entry struct {
 }
 
 // These lines have no field that tells them from others.
-var signalMessage = regexp.MustCompile(`^\S+: (?:Sending|Sent) signal (SIG\w+) to .* on client request`)
+var signalMessage = regexp.MustCompile(`^\S+: (?:Sending signal|Sent signal|Killed unit cgroup.* with) (SIG\w+) .*on client request`)
 
 func parse(output []byte) (actions map[string]Actions, marked bool) {
 	actions = map[string]Actions{}
