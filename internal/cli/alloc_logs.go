@@ -21,6 +21,8 @@ func (p *program) allocLogsCommand() *cli.Command {
 		Name:  "logs",
 		Usage: "Print a task's output",
 		Description: "ALLOC may be a job, for its newest running allocation. TASK is needed where there are several.\n" +
+			"With -f, a job stands for all its tasks, or all copies of TASK, later ones included, until it\n" +
+			"ends. If there are several, each line is labelled.\n" +
 			"When both streams are shown, the task's stderr goes to stderr.",
 		ArgsUsage: "ALLOC [TASK]",
 		Flags: agentFlags(
@@ -31,7 +33,7 @@ func (p *program) allocLogsCommand() *cli.Command {
 			&cli.Int64Flag{Name: "n", Value: 10, Usage: "Start `LINES` before the end"},
 			&cli.Int64Flag{Name: "c", Usage: "Start `BYTES` before the end"},
 			&cli.BoolFlag{Name: "job", Usage: "Take ALLOC as a job, never as an allocation"},
-			&cli.StringFlag{Name: "group", Usage: "With a job, choose an allocation of `GROUP`"},
+			&cli.StringFlag{Name: "group", Usage: "With a job, choose among the allocations of `GROUP`"},
 			taskFlag(),
 		),
 		Action: p.connected(allocLogs),
@@ -45,7 +47,13 @@ func allocLogs(ctx context.Context, in *invocation) error {
 	if in.flags.Int64("n") < 0 || in.flags.Int64("c") < 0 {
 		return in.misuse("-n and -c cannot be negative")
 	}
-	alloc, err := findLogAlloc(ctx, in)
+	found, err := findAllocOrJob(ctx, in)
+	if err != nil {
+		return err
+	} else if found.kind == kindJob && in.flags.Bool("f") {
+		return followJob(ctx, in, found)
+	}
+	alloc, err := readLogAlloc(ctx, in, found)
 	if err != nil {
 		return err
 	}
@@ -118,17 +126,27 @@ func copyLog(ctx context.Context, in *invocation, log *client.Log, sink client.F
 	return log.Rest(ctx, true, sink)
 }
 
-func findLogAlloc(ctx context.Context, in *invocation) (*wire.Allocation, error) {
-	kinds := []kind{kindAlloc, kindJob}
+func findAllocOrJob(ctx context.Context, in *invocation) (object, error) {
 	if in.flags.Bool("job") {
-		kinds = []kind{kindJob}
+		return in.find(ctx, in.args[0], kindJob)
 	}
-	found, err := in.find(ctx, in.args[0], kinds...)
-	if err == nil && found.kind == kindJob {
-		found, err = chooseLogAlloc(ctx, in, found)
-	}
+	return in.find(ctx, in.args[0], kindAlloc, kindJob)
+}
+
+func findLogAlloc(ctx context.Context, in *invocation) (*wire.Allocation, error) {
+	found, err := findAllocOrJob(ctx, in)
 	if err != nil {
 		return nil, err
+	}
+	return readLogAlloc(ctx, in, found)
+}
+
+// readLogAlloc reads an allocation or, given a job, its newest running one.
+func readLogAlloc(ctx context.Context, in *invocation, found object) (_ *wire.Allocation, err error) {
+	if found.kind == kindJob {
+		if found, err = chooseLogAlloc(ctx, in, found); err != nil {
+			return nil, err
+		}
 	}
 	return in.readAlloc(ctx, found)
 }

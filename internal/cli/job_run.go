@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -34,48 +35,75 @@ func (p *program) jobRunCommand() *cli.Command {
 }
 
 func jobRun(ctx context.Context, in *invocation) error {
-	file, err := in.parseJobFileInNamespace()
+	source, err := in.parseJobSource()
+	if err == nil {
+		err = in.applyNamespace(source.Job)
+	}
 	if err != nil {
 		return err
 	}
 	if in.flags.Bool("output") {
-		return in.out.JSON(struct{ Job *api.Job }{file.Job})
+		return in.out.JSON(struct{ Job *api.Job }{source.Job})
 	}
-	problems, err := in.checkAndConnect(file)
+	problems, err := in.checkAndConnect(source.File)
 	if err != nil {
 		return err
 	}
 
 	ctx, cancel := in.withTimeout(ctx)
 	defer cancel()
-	m := in.newMonitor("run", jobOfFile(file))
+	run, err := in.submit(ctx, source, problems)
+	if err != nil {
+		return err
+	}
+	result, err := run.await(ctx)
+	return cmp.Or(err, in.show(result, func() {}))
+}
+
+// submitted is a job that the agent has taken.
+type submitted struct {
+	monitor   *monitor
+	answer    wire.Registered
+	hasUpdate bool
+	warnings  []string
+}
+
+// submit registers a job that has been checked, and whose problems have been shown.
+func (in *invocation) submit(ctx context.Context, source jobSource, problems jobspec.Problems) (*submitted, error) {
+	m := in.newMonitor("run", jobOfFile(source.File))
+	run := &submitted{monitor: m, hasUpdate: hasUpdateBlock(source.Job)}
 	request := api.JobRegisterRequest{
-		Job: file.Job, EnforceIndex: in.flags.IsSet("check-index"), JobModifyIndex: in.flags.Uint64("check-index"),
+		Job: source.Job, Submission: source.submission, EnforceIndex: in.flags.IsSet("check-index"), JobModifyIndex: in.flags.Uint64("check-index"),
 		PreserveCounts: in.flags.Bool("preserve-counts"), PreserveResources: in.flags.Bool("preserve-resources"),
 	}
-	var answer wire.Registered
-	if err = m.begin(ctx); err == nil {
-		err = in.agent.Put(ctx, client.NewRoute("/v1/jobs", m.job.namespace), request, &answer)
+	err := m.begin(ctx)
+	if err == nil {
+		err = in.agent.Put(ctx, client.NewRoute("/v1/jobs", m.job.namespace), request, &run.answer)
 	}
 	if err != nil {
-		return fmt.Errorf("cannot run job %q: %w", m.job.id, whyEnded(err))
+		return nil, fmt.Errorf("cannot run job %q: %w", m.job.id, whyEnded(err))
 	}
-	fromAgent := newWarnings(answer.Warnings, problems)
+	fromAgent := newWarnings(run.answer.Warnings, problems)
 	in.warn(fromAgent...)
-	if answer.Changed {
+	run.warnings = append(problems.Warnings(), fromAgent...)
+	if run.answer.Changed {
 		in.progress().Linef("Job %q is registered.", m.job.id)
 	} else {
 		in.progress().Linef("Job %q is unchanged.", m.job.id)
 	}
-
-	// The monitor must expect what the agent does, defaults and kept counts included.
-	hasUpdate := hasUpdateBlock(file.Job)
-	m.spec = file.Job
+	// The monitor must expect what the agent does, defaults included.
+	m.spec = source.Job
 	jobspec.Normalize(m.spec)
-	if request.PreserveCounts {
+	return run, nil
+}
+
+// await follows the job to a verdict. The result says whether it changed, even if the wait fails.
+func (s *submitted) await(ctx context.Context) (runResult, error) {
+	m := s.monitor
+	if m.in.flags.Bool("preserve-counts") {
 		if err := m.readSpec(ctx); err != nil {
-			return m.conclude(verdict{}, err)
+			return m.result(s.answer, verdict{state: runWaiting}, s.warnings), m.conclude(verdict{}, err)
 		}
 	}
-	return m.follow(ctx, answer, hasUpdate || hasChecks(m.spec), append(problems.Warnings(), fromAgent...))
+	return m.await(ctx, s.answer, s.hasUpdate || hasChecks(m.spec), s.warnings)
 }

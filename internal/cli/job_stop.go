@@ -57,7 +57,7 @@ func jobStop(ctx context.Context, in *invocation) error {
 		return errors.Join(failures...)
 	}
 	detach, purge := in.flags.Bool("detach"), in.flags.Bool("purge")
-	monitor := stopMonitor{in: in, events: eventLog{}, owed: map[string]bool{}}
+	monitor := stopMonitor{in: in, namespace: in.namespace(), events: eventLog{}, owed: map[string]bool{}}
 	if !detach {
 		if err := monitor.begin(ctx, jobs); err != nil {
 			return fmt.Errorf("cannot stop %s: %w", shellWords(in.args), err)
@@ -138,9 +138,10 @@ func explainStopWithoutAgent(ctx context.Context, in *invocation, cause error) e
 
 // stopMonitor follows the allocations of stopped jobs to their end.
 type stopMonitor struct {
-	in     *invocation
-	events eventLog
-	jobs   []object
+	in        *invocation
+	namespace string
+	events    eventLog
+	jobs      []object
 	// owed holds the allocations from before the stop, and stoppedAt is the stop's index. Later
 	// allocations belong to a new submission, and will not end.
 	owed      map[string]bool
@@ -148,7 +149,7 @@ type stopMonitor struct {
 }
 
 func (m *stopMonitor) begin(ctx context.Context, jobs []object) error {
-	allocs, err := m.in.allocsBefore(ctx, m.in.namespace(), jobs...)
+	allocs, err := m.in.allocsBefore(ctx, m.namespace, jobs...)
 	m.events.add(allocs)
 	for _, alloc := range allocs {
 		m.owed[alloc.ID] = true
@@ -160,7 +161,7 @@ func (m *stopMonitor) wait(ctx context.Context) error {
 	watch := m.in.agent.Watch()
 	for {
 		var allocs []wire.AllocationStub
-		if err := watch.Read(ctx, allocsRoute(m.in.namespace()), &allocs); err != nil {
+		if err := watch.Read(ctx, allocsRoute(m.namespace), &allocs); err != nil {
 			return err
 		}
 		allocs = slices.DeleteFunc(allocsOf(allocs, m.jobs...), func(alloc wire.AllocationStub) bool {

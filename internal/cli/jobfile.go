@@ -25,26 +25,45 @@ func jobFileFlags(own ...cli.Flag) []cli.Flag {
 	)
 }
 
+// jobSource is a parsed job file, with the text that it came from.
+type jobSource struct {
+	*jobspec.File
+	submission *api.JobSubmission
+}
+
 // parseJobFile reads the job that the first argument names.
 func (in *invocation) parseJobFile() (*jobspec.File, error) {
+	source, err := in.parseJobSource()
+	return source.File, err
+}
+
+func (in *invocation) parseJobSource() (jobSource, error) {
 	name := in.args[0]
-	var source []byte
+	var text []byte
 	var err error
 	if name == "-" {
 		name = "<stdin>"
-		source, err = io.ReadAll(in.stdin)
+		text, err = io.ReadAll(io.LimitReader(in.stdin, jobspec.MaxFileSize+1))
 	} else {
-		source, err = os.ReadFile(name)
+		text, err = jobspec.ReadFile(name)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the job file: %w", err)
+		return jobSource{}, fmt.Errorf("cannot read the job file: %w", err)
 	}
-	file, err := jobspec.Parse(name, source, jobspec.Options{
+	inputs := in.jobInputs()
+	file, err := jobspec.Parse(name, text, inputs.Options)
+	if err != nil {
+		return jobSource{}, badJobFile(err)
+	}
+	return jobSource{file, inputs.Submission(text)}, nil
+}
+
+func (in *invocation) jobInputs() *jobspec.Inputs {
+	return jobspec.NewInputs(jobspec.Options{
 		Vars:     in.flags.StringSlice("var"),
 		VarFiles: in.flags.StringSlice("var-file"),
 		Env:      slices.DeleteFunc(os.Environ(), func(entry string) bool { return !strings.HasPrefix(entry, "NOMAD_VAR_") }),
 	})
-	return file, badJobFile(err)
 }
 
 // badJobFile introduces the faults of a job file, each of which has a line of its own.

@@ -176,9 +176,15 @@ type runResult struct {
 	Warnings              []string
 }
 
-// follow waits for the outcome of an order that may have made a new version, and reports it.
-// A version without health terms is judged by its tasks alone, unless it replaces allocations.
+// follow is await, with the result printed.
 func (m *monitor) follow(ctx context.Context, answer wire.Registered, hasHealthTerms bool, warnings []string) error {
+	result, err := m.await(ctx, answer, hasHealthTerms, warnings)
+	return cmp.Or(err, m.in.show(result, func() {}))
+}
+
+// await waits for the outcome of an order that may have made a new version.
+// A version without health terms is judged by its tasks alone, unless it replaces allocations.
+func (m *monitor) await(ctx context.Context, answer wire.Registered, hasHealthTerms bool, warnings []string) (runResult, error) {
 	rollout := rollout{monitor: m, optional: !hasHealthTerms}
 	end := verdict{state: runRegistered}
 	var err error
@@ -196,11 +202,16 @@ func (m *monitor) follow(ctx context.Context, answer wire.Registered, hasHealthT
 	if err == nil && end.state == runRegistered && m.spec.IsParameterized() {
 		end.reasons = []string{fmt.Sprintf("it runs when it is dispatched, with `%s`", m.in.dispatchCommand(m.job, m.spec.ParameterizedJob))}
 	}
-	return cmp.Or(m.conclude(end, err), m.in.show(runResult{
+	result := m.result(answer, end, warnings)
+	result.Deployment = rollout.id
+	return result, m.conclude(end, err)
+}
+
+func (m *monitor) result(answer wire.Registered, end verdict, warnings []string) runResult {
+	return runResult{
 		ID: m.job.id, Namespace: m.job.namespace, EvalID: answer.EvalID, JobModifyIndex: answer.JobModifyIndex,
-		Changed: answer.Changed, Finished: answer.Finished, Deployment: rollout.id,
-		Result: end.state, Reasons: orEmpty(end.reasons), Warnings: orEmpty(warnings),
-	}, func() {}))
+		Changed: answer.Changed, Finished: answer.Finished, Result: end.state, Reasons: orEmpty(end.reasons), Warnings: orEmpty(warnings),
+	}
 }
 
 // jobOrder changes a job that is registered already.
