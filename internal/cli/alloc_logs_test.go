@@ -18,6 +18,7 @@ func serveLog(t *testing.T, written, later string) *mockAgent {
 	m := newAgent(t)
 	m.addJob("default", "web")
 	m.addAlloc(allocA, "web")
+	m.detail.Outcome = outcomeSucceeded // or a follower of the job would wait for more
 	rotatedAt := len(written) / 2
 	m.HandleFunc("GET /v1/client/fs/logs/"+allocA, func(w http.ResponseWriter, r *http.Request) {
 		text := written
@@ -78,4 +79,22 @@ func TestLogsOfATaskThatHasWrittenNothing(t *testing.T) {
 	m := serveLog(t, "", "first\n")
 	m.run("logs", "web").exits(0).printsExactly("").notes("Try -stderr")
 	m.run("logs", "-f", "-stdout", "-tail", "web").exits(0).printsExactly("first\n")
+}
+
+func TestFollowingAJobLabelsWholeLinesAndTakesInLaterAllocations(t *testing.T) {
+	m := newAgent(t)
+	m.addJob("default", "web")
+	m.job.TaskGroups = []*api.TaskGroup{{Name: new("app"), Count: new(2), Tasks: []*api.Task{{Name: "server"}}}}
+	m.addAlloc(allocA, "web")
+	m.steps = []func(){func() { m.addAlloc(allocB, "web") }, func() { m.detail.Outcome = outcomeStopped }}
+	m.HandleFunc("GET /v1/client/fs/logs/{id}", func(w http.ResponseWriter, r *http.Request) {
+		for _, data := range []string{"on", "e\ntwo\nno e", "nd"} {
+			_ = json.NewEncoder(w).Encode(api.StreamFrame{File: "out.0", Data: []byte(data)})
+		}
+	})
+	got := m.run("logs", "-f", "-stdout", "web").exits(0)
+	for _, label := range []string{"3f2a9c1e app[0] server | ", "3f2b7777 app[0] server | "} {
+		got.prints(label+"one\n", label+"two\n", label+"no end\n")
+	}
+	m.run("logs", "-f", "web", "nope").exits(1).notes(`it has "server" in group "app"`)
 }

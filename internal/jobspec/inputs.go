@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 
@@ -27,6 +28,9 @@ func NewInputs(options Options) *Inputs { return &Inputs{Options: options, taken
 
 // Parse is the package's Parse, except that a file need not declare every variable that is given.
 func (in *Inputs) Parse(filename string, src []byte) (*File, error) {
+	if i := slices.IndexFunc(in.VarFiles, isStream); i >= 0 {
+		return nil, fmt.Errorf("%s: a variable file is read for each job, so it cannot be a pipe; use a plain file, or NOMAD_VAR_name", in.VarFiles[i])
+	}
 	text, err := cleanText(filename, src)
 	if err != nil {
 		return nil, err
@@ -65,7 +69,16 @@ func (in *Inputs) given() []string {
 	return slices.Compact(names)
 }
 
+// isStream reports whether a second reading would find the file empty, or wait for ever.
+func isStream(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && !info.Mode().IsRegular() && !info.IsDir()
+}
+
 func readVariableFile(path string) (text []byte, names []string) {
+	if isStream(path) {
+		return nil, nil
+	}
 	text, err := readUpToLimit(path)
 	if err == nil {
 		text, err = cleanText(path, text)

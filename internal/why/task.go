@@ -116,6 +116,8 @@ func (f *family) taskWaits(task *lifecycle.Task, explained wire.TaskExplanation)
 		return nil
 	case explained.State == string(lifecycle.Dead):
 		return wait("the agent, to act on its end", time.Time{})
+	case task.Phase == lifecycle.Ending && task.Run.Result.InDoubt:
+		return wait("the journal to say whether it was stopped through systemd", time.Time{})
 	case task.Phase == lifecycle.Ending, stop != nil && stop.Killed:
 		return wait("its cgroup to be empty after SIGKILL", time.Time{})
 	case stop != nil && stop.Signalled:
