@@ -137,7 +137,8 @@ func TestOnStopAndApply(t *testing.T) {
 	})
 	n.step("on-stop for a user", func(n *node) {
 		n.sh("useradd --create-home --uid 1500 alice; loginctl enable-linger alice; systemctl start user@1500.service")
-		n.write("/etc/systemd/user/holdfast.service", "[Service]\nType=notify\nExecStart=/usr/bin/holdfast agent\nKillMode=process\n")
+		n.write("/home/alice/.config/systemd/user/holdfast.service", "[Service]\nType=notify\nExecStart=/usr/bin/holdfast agent\nKillMode=process\n")
+		n.must("chown", "-R", "alice:", "/home/alice")
 		alice := func(argv ...string) string {
 			return n.must(append([]string{"setpriv", "--reuid=alice", "--regid=alice", "--init-groups", "env", "HOME=/home/alice", "XDG_RUNTIME_DIR=/run/user/1500"}, argv...)...)
 		}

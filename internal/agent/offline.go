@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"holdfast/internal/config"
 	"holdfast/internal/model"
@@ -32,6 +35,18 @@ func At(socket string) (Local, error) {
 		return Local{system}, nil
 	}
 	return Local{}, fmt.Errorf("cannot tell which instance has the socket %s", socket)
+}
+
+// Dormant returns the calling user's own instance if that is installed or has run, and the machine's is out of reach.
+// With its agent down, there may be no socket to find it by.
+func Dormant() (Local, bool) {
+	own, err := paths.ForCaller(paths.DefaultName)
+	if err != nil || !own.User || unix.Access(paths.System(paths.DefaultName).Socket(), unix.W_OK) == nil {
+		return Local{}, false
+	}
+	unit := filepath.Join("systemd", "user", own.AgentUnit())
+	traces := []string{own.RuntimeDir(), own.DataDir(), filepath.Join(own.ConfigDir(), "..", unit), filepath.Join(own.DataDir(), "..", "..", "share", unit)}
+	return Local{own}, slices.ContainsFunc(traces, func(path string) bool { return unix.Access(path, unix.F_OK) == nil })
 }
 
 // config is the one that the tasks were started under or, before any agent has run, the one in the files.

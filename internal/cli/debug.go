@@ -37,7 +37,7 @@ func (p *program) debugCommand() *cli.Command {
 			"journal lines and the findings of `holdfast doctor`. Jobs' secrets and tasks' output are left out.\n" +
 			"Nothing is restarted. What cannot be had, as with the agent down or hung, is named in missing.txt.",
 		Flags:  agentFlags(&cli.StringFlag{Name: "output", Usage: "Write `FILE`, which must not exist, in place of holdfast-debug-TIME.tar.gz"}),
-		Action: p.connected(debug),
+		Action: p.diagnosing(debug),
 	}
 }
 

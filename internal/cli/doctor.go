@@ -23,7 +23,7 @@ func (p *program) doctorCommand() *cli.Command {
 			"against the live scopes. It changes nothing, and needs neither the agent nor systemd to answer.\n" +
 			"It exits 1 if there is a failure, and 0 if there are at most warnings.",
 		Flags:  agentFlags(templateFlag()),
-		Action: p.connected(runDoctor),
+		Action: p.diagnosing(runDoctor),
 	}
 }
 

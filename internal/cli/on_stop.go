@@ -27,7 +27,7 @@ func (p *program) onStopCommand() *cli.Command {
 			"It exits 1 if another drop-in or drain_on_shutdown overrides the choice. It needs no agent.",
 		ArgsUsage: "[keep|drain|stop]",
 		Flags:     agentFlags(templateFlag()),
-		Action:    p.connected(onStop),
+		Action:    p.diagnosing(onStop),
 	}
 }
 

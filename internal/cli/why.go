@@ -11,18 +11,13 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 
-	"holdfast/internal/agent"
 	"holdfast/internal/cli/client"
 	"holdfast/internal/cli/render"
 	"holdfast/internal/wire"
 )
 
-const (
-	// mostKinds is how many unlike allocations of a job are told of, and mostLinks how much of each one's past.
-	mostKinds, mostLinks = 5, 12
-	// diagnosisPatience is short because these commands are for when the agent may not answer.
-	diagnosisPatience = 3 * time.Second
-)
+// How many unlike allocations of a job are told of, and how much of each one's past.
+const mostKinds, mostLinks = 5, 12
 
 func (p *program) whyCommand() *cli.Command {
 	return &cli.Command{
@@ -33,7 +28,7 @@ func (p *program) whyCommand() *cli.Command {
 			"that are alike, one is shown unless -verbose is given. It answers with the agent down too.",
 		ArgsUsage: "JOB|ALLOC|PID",
 		Flags:     agentFlags(templateFlag()),
-		Action:    p.connected(explain),
+		Action:    p.diagnosing(explain),
 	}
 }
 
@@ -63,19 +58,6 @@ func readExplanation(ctx context.Context, in *invocation) (wire.Explanation, err
 	}
 	explanation.Warnings = append(explanation.Warnings, err.Error()+". This is what the records and cgroups show.")
 	return explanation, nil
-}
-
-// localInstance is the instance on this machine that the address leads to.
-func (in *invocation) localInstance() (agent.Local, error) {
-	address := in.agent.Address()
-	if address.Socket == "" {
-		return agent.Local{}, fmt.Errorf("%s is not a socket on this machine; run this on the node itself", address)
-	}
-	return agent.At(address.Socket)
-}
-
-func (in *invocation) impatientAgent() *client.Client {
-	return in.agent.WithPatience(min(diagnosisPatience, in.patience))
 }
 
 func printExplanation(in *invocation, e wire.Explanation, now time.Time) {
