@@ -191,7 +191,7 @@ func TestDoctorAndDebug(t *testing.T) {
 systemd-run --quiet --scope --slice=holdfast.slice --unit=holdfast-lost.scope sleep 1000 >/dev/null 2>&1 &
 cd /usr/libexec/holdfast; cp holdfast-keeper new; mv new holdfast-keeper
 echo 'datacenter = "other"' >/etc/holdfast/more.hcl
-mkdir -p /etc/systemd/system/holdfast.service.d; echo '[Service]' >/etc/systemd/system/holdfast.service.d/new.conf`)
+touch "$(systemctl show --value --property=FragmentPath holdfast)"`)
 		eventuallyEqual(n, "the stray scope", func() int { return len(n.taskProcesses()) }, 3)
 		n.expectFindings(0, "warning units: holdfast.service is not enabled", "warning units: a unit's files have changed", "warning config: the config has changed",
 			"runs an older file", "warning records: processes run with no record, and are left alone, in holdfast-lost.scope")
