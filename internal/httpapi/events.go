@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"os"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -60,6 +61,7 @@ func (a *API) streamEvents(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	defer releaseMemorySoon()
 	defer eventStreams.Add(-1)
 	if eventStreams.Add(1) > maxEventStreams {
 		return failure{http.StatusTooManyRequests, fmt.Errorf("cannot serve more than %d event streams at once; close another", maxEventStreams)}
@@ -79,8 +81,8 @@ func (a *API) streamEvents(w http.ResponseWriter, r *http.Request) error {
 	err = a.sendEvents(ctx, r, request, replay, out)
 	switch {
 	case err == nil:
-	case errors.Is(err, errSlowReader):
-		a.Log.Warn(fmt.Sprintf("cut off the event stream of %s, who %v", origin(r).By, err))
+	case errors.Is(err, os.ErrDeadlineExceeded) && a.Closing.Err() == nil:
+		a.Log.Warn(fmt.Sprintf("cut off the event stream of %s, which was not read for %s", origin(r).By, linePatience))
 	case ctx.Err() != nil && request.follow:
 	case ctx.Err() != nil: // or the reader would take the history for complete
 		panic(http.ErrAbortHandler)
@@ -150,6 +152,7 @@ func (a *API) sendEvents(ctx context.Context, r *http.Request, request eventRequ
 			return err
 		}
 	}
+	releaseMemorySoon()
 	// The first heartbeat marks the end of the history.
 	for {
 		if err := heartbeat(); err != nil || !request.follow {

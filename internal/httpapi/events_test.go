@@ -37,6 +37,8 @@ type streamRig struct {
 	startClosing func()
 	// answered gets a value whenever a connection ends.
 	answered chan struct{}
+	// warnings may be read after that.
+	warnings strings.Builder
 }
 
 func newStreamRig(t *testing.T) *streamRig {
@@ -57,7 +59,7 @@ func newStreamRig(t *testing.T) *streamRig {
 	n, err := node.Open(node.Options{Config: config.Config{DataDir: dir}, Self: self, Log: log}, records.Contents{})
 	schedulertest.Must(t, err)
 	closing, startClosing := context.WithCancel(t.Context())
-	server := (&httpapi.API{State: r.State, Node: n, Log: log, Audit: log, Closing: closing}).NetworkServer()
+	server := (&httpapi.API{State: r.State, Node: n, Log: slog.New(slog.NewTextHandler(&r.warnings, nil)), Audit: log, Closing: closing}).NetworkServer()
 	server.ConnState = func(_ net.Conn, state http.ConnState) {
 		if state == http.StateClosed {
 			r.answered <- struct{}{}
@@ -271,14 +273,16 @@ func TestAStalledReaderHoldsUpNobody(t *testing.T) {
 			r := newStreamRig(t)
 			stalled := r.open("reader", wire.EventsPath)
 			defer func() { _ = stalled.Body.Close() }()
-			r.flood(16)
-			if closes {
+			if r.flood(16); closes {
 				r.startClosing()
 			}
 			select {
 			case <-r.answered:
 			case <-time.After(time.Minute):
 				t.Fatal("the stream is still open")
+			}
+			if warned := r.warnings.String(); !closes && !strings.Contains(warned, "cut off the event stream of token reader") {
+				t.Errorf("the log has %q", warned)
 			}
 			// What it did get has no hole, and does not end as if it were whole.
 			next, lines := uint64(2), bufio.NewReader(stalled.Body)

@@ -3,10 +3,7 @@ package httpapi
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"net/http"
-	"os"
 	"slices"
 	"sync"
 	"time"
@@ -22,8 +19,6 @@ const (
 	lastLinePatience = 100 * time.Millisecond
 )
 
-var errSlowReader = fmt.Errorf("has stopped reading for %s", linePatience)
-
 // lineWriter writes lines of JSON, and never waits long for its reader.
 type lineWriter struct {
 	w       http.ResponseWriter
@@ -38,6 +33,7 @@ func newLineWriter(ctx context.Context, w http.ResponseWriter) *lineWriter {
 	l := &lineWriter{w: w, control: http.NewResponseController(w)}
 	w.Header().Set("Connection", "close") // it is left with a deadline
 	l.unwatch = context.AfterFunc(ctx, func() { l.allow(lastLinePatience, true) })
+	_ = l.control.Flush() // the headers; the first line fails too if this does
 	return l
 }
 
@@ -58,19 +54,11 @@ func (l *lineWriter) line(events wire.Events) error {
 	}
 	for piece := range slices.Chunk(append(data, '\n'), pieceBytes) {
 		l.allow(linePatience, false)
-		if _, err = l.w.Write(piece); err != nil {
-			break
+		if _, err := l.w.Write(piece); err != nil {
+			return err
 		}
 	}
-	if err == nil {
-		err = l.control.Flush()
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if errors.Is(err, os.ErrDeadlineExceeded) && !l.ending {
-		return errSlowReader
-	}
-	return err
+	return l.control.Flush()
 }
 
 // close must be called before the handler returns.

@@ -25,6 +25,7 @@ func (a *API) snapshotRoutes(r router) {
 }
 
 func (a *API) saveSnapshot(w http.ResponseWriter, r *http.Request) error {
+	defer releaseMemorySoon()
 	entries, index, err := a.State.Entries(r.Context(), "")
 	if err != nil {
 		return err
@@ -48,6 +49,7 @@ func (a *API) saveSnapshot(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (a *API) restoreSnapshot(w http.ResponseWriter, r *http.Request, turn chan struct{}) error {
+	defer releaseMemorySoon()
 	dryRun, err := flag(r, "dry_run")
 	if err != nil {
 		return err
