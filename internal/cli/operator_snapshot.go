@@ -54,7 +54,9 @@ func saveSnapshot(ctx context.Context, in *invocation) error {
 		backup.Origin
 		Keys, Bytes int
 	}{path, snapshot.Origin, len(snapshot.Entries), len(file)}
-	return in.show(saved, func() { in.out.Linef("Saved the state of node %s at index %d as %s.", saved.NodeName, saved.Index, path) })
+	return in.show(saved, func() {
+		in.out.Linef("Saved the state of node %s at index %d as %s.", saved.NodeName, saved.Index, path)
+	})
 }
 
 // writePrivately does not take on the mode of a file that it replaces.

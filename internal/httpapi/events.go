@@ -164,10 +164,10 @@ func (a *API) sendEvents(ctx context.Context, r *http.Request, request eventRequ
 			err = send(beat)
 		}
 		cancel()
-		if ctx.Err() != nil {
-			return ctx.Err()
-		} else if err != nil && !errors.Is(err, context.DeadlineExceeded) {
+		if err != nil && !errors.Is(err, context.DeadlineExceeded) {
 			return err
+		} else if ctx.Err() != nil {
+			return ctx.Err()
 		}
 	}
 }

@@ -189,7 +189,7 @@ func garble(random *rand.Rand, data []byte) []byte {
 // Garbling may hit only unused bytes. Then the store must be whole, and stay so.
 func TestGarblingIsFoundOrHarmless(t *testing.T) {
 	sound, want := sample(t)
-	whole := historyOf(t, openBytes(t, sound), 0).Commits
+	whole := historyOf(t, openBytes(t, sound)).Commits
 	const seeds = 500
 	found := 0
 	for seed := range uint64(seeds) {
@@ -206,7 +206,7 @@ func TestGarblingIsFoundOrHarmless(t *testing.T) {
 			if !reflect.DeepEqual(contentOf(t, s), want) {
 				t.Fatal("the content changed and nothing noticed")
 			}
-			if past := historyOf(t, s, 0); !reflect.DeepEqual(past.Commits, append([]store.Commit(nil), whole[len(whole)-len(past.Commits):]...)) {
+			if past := historyOf(t, s); !reflect.DeepEqual(past.Commits, append([]store.Commit(nil), whole[len(whole)-len(past.Commits):]...)) {
 				t.Fatal("the history changed and nothing noticed")
 			}
 			churn(t, s, random)

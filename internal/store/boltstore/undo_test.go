@@ -12,9 +12,9 @@ import (
 	"holdfast/internal/store"
 )
 
-func historyOf(t *testing.T, s *Store, after uint64) store.Past {
+func historyOf(t *testing.T, s *Store) store.Past {
 	t.Helper()
-	past, err := s.History(t.Context(), after)
+	past, err := s.History(t.Context(), 0)
 	must(t, err)
 	return past
 }
@@ -29,7 +29,7 @@ func openBytes(t *testing.T, data []byte) *Store {
 
 func TestHistoryOutlastsTheProcess(t *testing.T) {
 	data, content := sample(t)
-	past := historyOf(t, openBytes(t, data), 0)
+	past := historyOf(t, openBytes(t, data))
 	if past.Since != 1 || uint64(len(past.Commits)) != content.revision-1 {
 		t.Fatalf("%d commits since %d, of a store at %d", len(past.Commits), past.Since, content.revision)
 	}
@@ -57,7 +57,7 @@ func TestHistoryIsBoundedAndTheFileLevelsOff(t *testing.T) {
 	if late > early+early/20 || late > 2*undoBytes {
 		t.Errorf("the file grew from %d to %d bytes", early, late)
 	}
-	past := historyOf(t, s, 0)
+	past := historyOf(t, s)
 	if kept := len(past.Commits) * 50 / 4; kept < 2500 || kept > 3500 || past.Commits[0].Revision != past.Since+1 {
 		t.Errorf("the history has %d runs since %d", kept, past.Since)
 	}
@@ -73,11 +73,11 @@ func TestWritesOfAReleaseWithoutHistoryEndIt(t *testing.T) {
 			return table.saveState()
 		})
 	}))
-	if past := historyOf(t, s, 0); past.Since != content.revision+1 || past.Commits != nil {
+	if past := historyOf(t, s); past.Since != content.revision+1 || past.Commits != nil {
 		t.Fatalf("the history begins at %d, before the write at %d", past.Since, content.revision+1)
 	}
 	mustApply(t, s, put("marked", []byte("logged")))
-	if past := historyOf(t, s, 0); past.Since != content.revision+1 || len(past.Commits) != 1 || string(past.Before[0].Value) != "unlogged" {
+	if past := historyOf(t, s); past.Since != content.revision+1 || len(past.Commits) != 1 || string(past.Before[0].Value) != "unlogged" {
 		t.Fatalf("the new history is %+v", past)
 	}
 }
@@ -102,7 +102,7 @@ func TestDamagedHistoryCostsOnlyHistory(t *testing.T) {
 			t.Errorf("%s: the content was lost", name)
 		}
 		mustApply(t, s, put("next", nil))
-		if past := historyOf(t, s, 0); past.Since != c.since || uint64(len(past.Commits)) != want.revision+1-c.since {
+		if past := historyOf(t, s); past.Since != c.since || uint64(len(past.Commits)) != want.revision+1-c.since {
 			t.Errorf("%s: %d commits since %d; want them since %d", name, len(past.Commits), past.Since, c.since)
 		}
 	}
