@@ -20,6 +20,13 @@ func TestUpgradeFromRelease(t *testing.T) {
 	n.setKillMode("process")
 	n.installBuild(this)
 	n.step("tasks that this version started", func(n *node) { n.checkUpgrades(this, released) })
+	n.step("a downgrade gives read-only callers nothing more", func(n *node) {
+		n.must("useradd", "--create-home", "--groups", "holdfast-read", "reader")
+		n.must(as("reader", "holdfast", "job", "status")...)
+		n.installBuild(released)
+		n.mustFail(1, as("reader", "holdfast", "job", "run", "-detach", n.jobFile(job{ID: "theirs"}.hcl()))...)
+		expectEqual(n, "the jobs", n.jobIDs(), []string{})
+	})
 }
 
 func (n *node) unpackedBuild(file string) build {
