@@ -79,6 +79,7 @@ func TestAllocExec(t *testing.T) {
 		}
 		n.expectContains("the cgroup", n.holdfast("exec", "-job", "web", "cat", "/proc/self/cgroup"), "/"+web.Scope)
 		expectEqual(n, "the user and environment", n.holdfast("exec", "boxed", "sh", "-c", `echo "$(id -un) $COLOUR $PWD [$0] [$1] [$NOMAD_ADDR]" >/dev/stdout`, "", "${COLOUR}"), "nobody green / [] [${COLOUR}] []")
+		expectEqual(n, "its rank for the OOM killer", n.holdfast("exec", "boxed", "cat", "/proc/self/oom_score_adj"), "1000")
 		expectEqual(n, "a root task's addresses", n.holdfast("exec", "web", "printenv", "NOMAD_ADDR", "HOLDFAST_ADDR"), "unix://"+apiSocket+"\nunix://"+apiSocket)
 	})
 	n.step("streams and exit codes", func(n *node) {

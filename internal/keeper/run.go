@@ -77,6 +77,8 @@ type Run struct {
 
 	Stop *Stop `json:",omitempty"`
 	Exit *Exit `json:",omitempty"`
+	// VisitorOOMKills are those in the cgroup that hit a visitor, and say nothing of the task.
+	VisitorOOMKills uint64 `json:",omitempty"`
 	// DroppedBytes counts output that could not be written.
 	DroppedBytes uint64 `json:",omitempty"`
 }

@@ -26,6 +26,8 @@ type visitor struct {
 	// interactive is set for one that may put its children in other process groups.
 	interactive bool
 	ended       chan keeper.ExecResult
+	// earlierOOMKills is the cgroup's count as the visit began.
+	earlierOOMKills uint64
 }
 
 // exec runs a command in a run's cgroup and namespaces. As the keeper's child it is reaped, and
@@ -109,6 +111,9 @@ func (s *server) admit(id string, output uintptr, interactive bool) (*visitor, e
 	}
 	v := &visitor{run: r, control: control, interactive: interactive, ended: make(chan keeper.ExecResult, 1)}
 	v.Cgroup, v.JoinPID = r.Cgroup, r.Main.PID
+	if interactive {
+		v.earlierOOMKills, _ = oomKills(r.Cgroup) // without the controller there are none
+	}
 	if v.Leader, err = proc.Identify(pid); err == nil {
 		s.visitors[pid] = v
 		err = os.WriteFile(cgroupfs.Mount+r.Cgroup.Path+"/cgroup.procs", []byte(strconv.Itoa(pid)), 0)

@@ -66,7 +66,28 @@ func (l *oomLedger) settle(runs map[string]*run, r *run, exit keeper.Exit) bool 
 		kills = share(kills, l.suspicion(r, exit.Signal == sigkill, exit.Code != 0 || exit.Signal != 0), rivals)
 	}
 	l.settled += kills
-	return kills > 0
+	return kills > r.VisitorOOMKills
+}
+
+// visitorsShare returns how many of the OOM kills during a visit were the visitor's. The kernel takes
+// its processes first, so all were while it lived. Once it was killed, the task's turn may have come.
+func visitorsShare(kills uint64, exit keeper.Exit) uint64 {
+	if exit.Signal == sigkill {
+		return min(kills, 1)
+	}
+	return kills
+}
+
+// excuse keeps an ended visitor's OOM kills out of its run's exit.
+func (s *server) excuse(v *visitor, exit keeper.Exit) {
+	r := v.run
+	if !v.interactive || r.Exit != nil {
+		return
+	}
+	if kills, err := oomKills(r.Cgroup); err == nil && kills > v.earlierOOMKills {
+		r.VisitorOOMKills = min(kills, r.VisitorOOMKills+visitorsShare(kills-v.earlierOOMKills, exit))
+		s.announce(r)
+	}
 }
 
 // suspicion orders runs whose cgroups have gone at the same time.

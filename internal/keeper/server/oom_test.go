@@ -1,6 +1,10 @@
 package server
 
-import "testing"
+import (
+	"testing"
+
+	"holdfast/internal/keeper"
+)
 
 func TestKillsAreSharedAmongCgroupsThatWentTogether(t *testing.T) {
 	const clean, failed, killed = 0, 1, 2
@@ -24,5 +28,14 @@ func TestKillsAreSharedAmongCgroupsThatWentTogether(t *testing.T) {
 		if got := share(c.kills, c.own, c.rivals); got != c.want {
 			t.Errorf("%s: got %d, want %d", name, got, c.want)
 		}
+	}
+}
+
+func TestAKilledVisitorHidesNoOOMKillOfItsTask(t *testing.T) {
+	if got := visitorsShare(2, keeper.Exit{Signal: sigkill}); got != 1 {
+		t.Errorf("a visitor that was killed takes %d of 2 kills, want 1", got)
+	}
+	if got := visitorsShare(2, keeper.Exit{}); got != 2 {
+		t.Errorf("a visitor that outlived both kills takes %d, want 2", got)
 	}
 }

@@ -66,6 +66,7 @@ func (s *server) reap() {
 		if r := s.children[pid]; r != nil && r.Main.PID == pid {
 			s.recordExit(r, exit)
 		} else if v := s.visitors[pid]; v != nil {
+			s.excuse(v, exit)
 			v.end(exit)
 		}
 		delete(s.children, pid)
