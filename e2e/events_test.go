@@ -12,7 +12,7 @@ import (
 func (n *node) followEvents(name string, args ...string) string {
 	n.t.Helper()
 	path := "/root/" + name + ".events"
-	n.must(append([]string{"systemd-run", "--unit", name, "--property", "StandardOutput=file:" + path, "holdfast", "events", "-f", "-all"}, args...)...)
+	n.must(append([]string{"systemd-run", "--unit", name, "--property=StandardOutput=file:" + path, "--property=StandardError=journal", "holdfast", "events", "-f", "-all"}, args...)...)
 	return path
 }
 
