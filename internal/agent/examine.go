@@ -21,7 +21,7 @@ func (l Local) Examine(ctx context.Context, askAgent func(context.Context) docto
 }
 
 func (l Local) examineConfig() doctor.Config {
-	inUse, warnings, err := loadConfig(l.Instance, Options{})
+	inUse, warnings, err := l.configInFiles()
 	found := doctor.Config{Err: err, Warnings: warnings}
 	if last, lastErr := lastConfig(l.Instance); lastErr == nil {
 		was, _ := json.Marshal(last) //nolint:errchkjson // it has just been decoded

@@ -2,9 +2,11 @@ package agent
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -56,6 +58,15 @@ func (l Local) config() (config.Config, error) {
 		settings, _, err = loadConfig(l.Instance, Options{})
 	}
 	return settings, err
+}
+
+// configInFiles reads the files that the latest agent was told to read, or else the usual ones.
+func (l Local) configInFiles() (config.Config, []string, error) {
+	var running runningConfig
+	if data, err := os.ReadFile(runningConfigFile(l.Instance)); err == nil {
+		_ = json.Unmarshal(data, &running) // if not, the usual ones
+	}
+	return loadConfig(l.Instance, running.Options)
 }
 
 func (l Local) records() (records.Contents, error) {

@@ -70,7 +70,7 @@ func (l Local) configAtNextStop(active bool) (config.Config, error) {
 	if last, err := lastConfig(l.Instance); err == nil && active {
 		return last, nil
 	}
-	settings, _, err := loadConfig(l.Instance, Options{})
+	settings, _, err := l.configInFiles()
 	return settings, err
 }
 

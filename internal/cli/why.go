@@ -107,7 +107,7 @@ func alike(allocs []wire.AllocExplanation, apart bool) [][]wire.AllocExplanation
 	var waiting, others [][]wire.AllocExplanation
 	places := map[string]int{}
 	for _, alloc := range allocs {
-		situation := fmt.Sprintf("%q %q %d", alloc.Group, alloc.Wanted, len(alloc.Waiting))
+		situation := fmt.Sprintf("%q %d %q %d", alloc.Group, alloc.JobVersion, alloc.Wanted, len(alloc.Waiting))
 		waits := len(alloc.Waiting) > 0
 		for _, task := range alloc.Tasks {
 			situation += fmt.Sprintf(" %q %q %t %t", task.State, task.Wanted, task.Processes > 0, valueOf(task.Stop).Signalled)

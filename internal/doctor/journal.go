@@ -37,6 +37,9 @@ func Journal(ctx context.Context, instance paths.Instance) ([]byte, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	if len(output) == 0 {
+		return nil, errors.New("the journal shows no line of holdfast's to this user")
+	}
 	return journalText(output), nil
 }
 

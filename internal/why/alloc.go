@@ -97,13 +97,23 @@ func describeBudget(budget scheduler.Budget) string {
 	return fmt.Sprintf("%d of %d reschedule attempts used", budget.Used, budget.Allowed)
 }
 
-// ancestry tells how the allocation came to be.
+// ancestry tells how the allocation came to be, and what has been ordered of it.
 func (f *family) ancestry(a *Alloc) []wire.Reason {
 	placed := fmt.Sprintf("allocation %s placed for version %d", a.ShortID(), a.JobVersion)
 	if a.Previous != "" {
 		placed += fmt.Sprintf(", in place of %.8s", a.Previous)
 	}
 	chain := []wire.Reason{{At: a.Created, Text: placed}}
+	if f.job != nil && f.job.Incarnation == a.Incarnation && a.JobVersion != f.job.Current().Number { // else the job's own chain has it
+		for _, act := range f.job.History() {
+			if act.Version == a.JobVersion && act.Verb.MakesVersion() {
+				chain = append(chain, f.describeAct(act))
+			}
+		}
+	}
+	if a.Hold != nil && !a.Hold.Since.IsZero() && a.end() == nil {
+		chain = append(chain, wire.Reason{At: a.Hold.Since, Text: a.Hold.Reason})
+	}
 	if a.StopAct != nil {
 		chain = append(chain, f.describeAct(*a.StopAct))
 	}
