@@ -22,7 +22,8 @@ func (p *program) applyCommand() *cli.Command {
 		Usage: "Make the jobs match a folder of job files",
 		Description: "It takes the *.nomad, *.hcl and *.json files in DIR, and none below it. Nothing changes unless all\n" +
 			"are sound. A variable goes to each file that declares it. A stopped job is started; a finished one\n" +
-			"that is unchanged is not. Each job is then waited for as in `job run`, with the same exit codes.\n\n" +
+			"that is unchanged is not, until it has been collected as garbage and so is new again.\n" +
+			"Each job is then waited for as in `job run`, with the same exit codes.\n\n" +
 			"-prune stops the other jobs of the namespaces that the files are in, however they were submitted.\n" +
 			"It never stops what a periodic or parameterized job has launched.",
 		ArgsUsage: "DIR",
@@ -47,7 +48,7 @@ const (
 
 // applyResult is the JSON of `apply`.
 type applyResult struct {
-	// Changed is true if a job has changed or, in a dry run, would.
+	// Changed is true if a job has changed, or may have when an answer was lost, or in a dry run would.
 	Changed, DryRun bool
 	Jobs            []*appliedJob
 	// Ignored names what else the folder holds.
@@ -185,6 +186,10 @@ func carryOut(ctx context.Context, in *invocation, jobs []*appliedJob) error {
 		}
 		run, err := in.submit(ctx, job.file.jobSource, job.file.problems)
 		if err != nil {
+			// With no refusal, the agent may have taken it.
+			if _, refused := errors.AsType[*client.Refusal](err); !refused && !errors.Is(err, client.ErrDown) {
+				job.Changed = job.Action != applyNone
+			}
 			return fmt.Errorf("%w\nThe later files were not applied, and nothing was pruned. Run this again", err)
 		}
 		runs[job], job.Changed, job.Result = run, run.answer.Changed, runRegistered
