@@ -87,7 +87,7 @@ func TestFollowingAJobLabelsWholeLinesAndTakesInLaterAllocations(t *testing.T) {
 	m.job.TaskGroups = []*api.TaskGroup{{Name: new("app"), Count: new(2), Tasks: []*api.Task{{Name: "server"}}}}
 	m.addAlloc(allocA, "web")
 	m.steps = []func(){func() { m.addAlloc(allocB, "web") }, func() { m.detail.Outcome = outcomeStopped }}
-	m.HandleFunc("GET /v1/client/fs/logs/{id}", func(w http.ResponseWriter, r *http.Request) {
+	m.HandleFunc("GET /v1/client/fs/logs/{id}", func(w http.ResponseWriter, _ *http.Request) {
 		for _, data := range []string{"on", "e\ntwo\nno e", "nd"} {
 			_ = json.NewEncoder(w).Encode(api.StreamFrame{File: "out.0", Data: []byte(data)})
 		}

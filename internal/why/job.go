@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
+	"github.com/hashicorp/nomad/api"
 
 	"holdfast/internal/lifecycle"
 	"holdfast/internal/model"
@@ -55,7 +56,7 @@ func (f *family) unended() (count int) {
 
 // command spells a holdfast command for the job.
 func (f *family) command(words string) string {
-	if f.key.Namespace != "default" {
+	if f.key.Namespace != api.DefaultNamespace {
 		words += " -namespace " + f.key.Namespace
 	}
 	return fmt.Sprintf("holdfast %s %s", words, f.key.ID)
@@ -219,11 +220,12 @@ func (f *family) deploymentWaits() []wire.Wait {
 	if d == nil || d.JobVersion != f.job.Current().Number {
 		return nil
 	}
-	if d.Status == "failed" {
+	switch {
+	case d.Status == api.DeploymentStatusFailed:
 		return []wire.Wait{{For: fmt.Sprintf("a new version, since deployment %.8s has failed: %s", d.ID, d.Description)}}
-	} else if d.Status == "paused" {
+	case d.Status == api.DeploymentStatusPaused:
 		return []wire.Wait{{For: fmt.Sprintf("deployment %.8s to be resumed: %s", d.ID, d.Description)}}
-	} else if !d.Active() {
+	case !d.Active():
 		return nil
 	}
 	var waits []wire.Wait
