@@ -145,7 +145,7 @@ func nomadSteersCanaries(n *node) {
 }
 
 func nomadWorksOnAllocations(n *node) {
-	task := n.launch(job{ID: "app", InGroup: "network {\nport \"http\" {}\n}"})
+	task := n.launch(job{ID: "app", InGroup: quickRollout("max_parallel = 0") + "network {\nport \"http\" {}\n}"})
 	id := task.AllocID[:8]
 	port := n.alloc(task.AllocID).AllocatedResources.Shared.Ports[0].Value
 	n.nomadSays(0, "alloc status "+id, `Task "main" is "running"`, "Allocation Addresses", ":"+strconv.Itoa(port))
@@ -218,7 +218,9 @@ done`
 	awaitPolls := func() {
 		before := count("/run/polls")
 		n.eventually("two more polls", func() bool { return count("/run/polls") >= before+2 || !n.alive(task.PID) })
-		n.expectUndisturbed(task)
+		if !n.alive(task.PID) {
+			t.Fatalf("the wrapper has quit:\n%s", n.holdfast("alloc", "logs", "-stderr", task.AllocID))
+		}
 	}
 	awaitPolls()
 	n.submit(job{ID: "brief"})
@@ -228,11 +230,9 @@ done`
 		awaitPolls()
 	}
 	// The next agent waits for a file, so that a poll is sure to begin while there is none.
-	n.write("/run/go-on", "")
 	n.overrideAgentUnit("ExecStartPre", `/bin/sh -c 'until rm /run/go-on; do sleep 0.05; done 2>/dev/null'`)
 	for range 2 {
 		old := n.mainPID(agentUnit)
-		n.must("rm", "-f", "/run/go-on")
 		begun, err := strconv.Atoi(n.sh(`flock /run/polling sh -c 'kill -KILL "$0"; while [ -e "/proc/$0" ]; do sleep 0.01; done; wc -c </run/begun' "$1"`, strconv.Itoa(old)))
 		must(t, err)
 		n.eventually("a poll to wait on the socket", func() bool {

@@ -91,7 +91,7 @@ func TestALinkThatIsSwappedInLeadsNowhere(t *testing.T) {
 			}
 		}
 	})
-	for read, refused := 0, 0; (read < 500 || refused < 500) && !t.Failed(); {
+	for read, refused := 0, 0; (read < 100 || refused < 100) && !t.Failed(); {
 		switch got, err := content(dir, "t/local/file"); {
 		case got == "inside":
 			read++

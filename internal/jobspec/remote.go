@@ -32,7 +32,7 @@ func ParseRemote(src, variables []byte) (*File, error) {
 	for i, token := range tokens[:len(tokens)-1] { // the last is the end of the file
 		if token.Type == hclsyntax.TokenIdent && tokens[i+1].Type == hclsyntax.TokenOParen && slices.Contains(diskFunctions, string(token.Bytes)) {
 			return nil, errorAt(remoteJob, token.Range.Start.Line,
-				fmt.Sprintf("cannot call %s: it would read the agent's disk; pass the value as a variable", token.Bytes))
+				"cannot call %s: it would read the agent's disk; pass the value as a variable", token.Bytes)
 		}
 	}
 	if len(variables) == 0 {
