@@ -161,7 +161,7 @@ func (a *API) nodeAllocations(w http.ResponseWriter, r *http.Request) error {
 		sortNewestFirst(allocs)
 		shaper, shapes := a.shaper(view), make([]*wire.Allocation, len(allocs))
 		for i, alloc := range allocs {
-			shapes[i] = shaper.allocation(alloc)
+			shapes[i] = shaper.onNode(r, alloc)
 		}
 		return shapes, nil
 	})
