@@ -193,8 +193,8 @@ func nomadDrainsTheNode(n *node) {
 	alloc := n.awaitTask("app").AllocID[:8]
 	n.nomadSays(0, "node status", "eligible ready")
 	status := n.nomadSays(0, "node status -self -stats", "Host Resource Utilization", "Memory Stats", alloc)
-	if strings.Contains(status, "rror") {
-		n.t.Errorf("the node's status has an error:\n%s", status)
+	if strings.Contains(status, "rror") || strings.Contains(status, "/0 B") || strings.Contains(status, "()") {
+		n.t.Errorf("the node's status has an error or a gap:\n%s", status)
 	}
 	n.nomadSays(0, "server members", "alive true")
 	n.nomadSays(0, "node eligibility -self -disable", "ineligible for scheduling")

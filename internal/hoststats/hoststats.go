@@ -40,7 +40,7 @@ func Measure(ctx context.Context, dir string, totalMHz int) (*api.HostStats, err
 	if err := unix.Sysinfo(&system); err != nil {
 		return nil, fmt.Errorf("cannot read the uptime: %w", err)
 	}
-	disk, err := diskOf(dir)
+	disk, err := Disk(dir)
 	if err != nil {
 		return nil, fmt.Errorf("cannot measure the disk of %s: %w", dir, err)
 	}
@@ -101,7 +101,8 @@ func cpus(before, after string) []*api.HostCPUStats {
 	return all
 }
 
-func diskOf(dir string) (*api.HostDiskStats, error) {
+// Disk returns the use of the disk that holds dir.
+func Disk(dir string) (*api.HostDiskStats, error) {
 	var stat unix.Statfs_t
 	if err := unix.Statfs(dir, &stat); err != nil {
 		return nil, err

@@ -25,6 +25,7 @@ func (a *API) agentSelf(w http.ResponseWriter, _ *http.Request) error {
 	return reply(w, a.State.Revision(), api.AgentSelf{
 		Config: map[string]any{
 			"NodeName": self.Name, "Datacenter": self.Datacenter, "Region": self.Region, "DataDir": a.Config.DataDir,
+			"UI":      map[string]bool{"Enabled": false, "ShowCLIHints": false}, // or Nomad's CLI points to one
 			"Version": map[string]string{"Version": version.Number},
 		},
 		Member: api.AgentMember{Name: self.Name, Status: "alive"},

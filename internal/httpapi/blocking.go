@@ -17,10 +17,15 @@ func named(key model.JobKey) subject {
 	return func(view *state.View) uint64 { return view.JobRevision(key) }
 }
 
+// query answers from the store. Given an index, it first waits for a later one.
+func query[T any](a *API, w http.ResponseWriter, r *http.Request, answer func(*state.View) (T, error)) error {
+	return queryAbout(a, w, r, func(view *state.View) uint64 { return view.Revision }, answer)
+}
+
 // queryAbout is query that sleeps through writes that do not concern its subject.
 // Its index is still the store's, which cannot go back when a record is deleted.
 func queryAbout[T any](a *API, w http.ResponseWriter, r *http.Request, about subject, answer func(*state.View) (T, error)) error {
-	if err := a.blockOn(r, about); err != nil {
+	if err := a.block(r, about); err != nil {
 		return err
 	}
 	var body T
@@ -37,7 +42,7 @@ func queryAbout[T any](a *API, w http.ResponseWriter, r *http.Request, about sub
 	return reply(w, index, body)
 }
 
-func (a *API) blockOn(r *http.Request, about subject) error {
+func (a *API) block(r *http.Request, about subject) error {
 	index, err := number(r, "index")
 	if err != nil || index == 0 || index > a.State.Revision() { // the last is an index of a store that was lost
 		return err

@@ -93,6 +93,9 @@ func (a *API) statFile(w http.ResponseWriter, _ *http.Request, entry *allocdir.E
 func readFile(w http.ResponseWriter, r *http.Request, entry *allocdir.Entry) error {
 	offset, offsetErr := number(r, "offset")
 	limit, limitErr := number(r, "limit")
+	if r.URL.Query().Get("limit") == "-1" { // how Nomad's CLI asks for the rest
+		limit, limitErr = 0, nil
+	}
 	if err := cmp.Or(offsetErr, limitErr); err != nil {
 		return err
 	}

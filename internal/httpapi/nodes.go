@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"cmp"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
+	"holdfast/internal/hoststats"
 	"holdfast/internal/model"
 	"holdfast/internal/orders"
 	"holdfast/internal/state"
@@ -36,11 +38,18 @@ func (a *API) listNodes(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (a *API) readNode(w http.ResponseWriter, r *http.Request) error {
+	disk, diskErr := hoststats.Disk(a.Node.CurrentConfig().DataDir)
 	return query(a, w, r, func(view *state.View) (*api.Node, error) {
 		if view.Nodes[r.PathValue("id")].Value == nil {
 			return nil, orders.ErrNoNode
 		}
-		return nodeShape(view, r.PathValue("id")), nil
+		shape := nodeShape(view, r.PathValue("id"))
+		// Nothing is scheduled by disk, so it is not stored. Nomad's CLI finds its figures by this attribute.
+		if diskErr == nil && shape.ID == a.Node.Self.ID {
+			shape.NodeResources.Disk.DiskMB, shape.Attributes = int64(disk.Size>>20), maps.Clone(shape.Attributes)
+			shape.Attributes["unique.storage.volume"] = disk.Device
+		}
+		return shape, nil
 	})
 }
 

@@ -148,43 +148,6 @@ func reply[T any](w http.ResponseWriter, index uint64, body T) error {
 	return nil
 }
 
-// query answers from the store. Given an index, it first waits for a later one.
-func query[T any](a *API, w http.ResponseWriter, r *http.Request, answer func(*state.View) (T, error)) error {
-	if err := a.block(r); err != nil {
-		return err
-	}
-	var body T
-	var index uint64
-	var err error
-	a.read(r, func(view *state.View) {
-		body, err = answer(view)
-		index = view.Revision
-	})
-	if err != nil {
-		w.Header().Set("X-Nomad-Index", strconv.FormatUint(index, 10))
-		return err
-	}
-	return reply(w, index, body)
-}
-
-func (a *API) block(r *http.Request) error {
-	index, err := number(r, "index")
-	if err != nil || index == 0 || index > a.State.Revision() { // the last is an index of a store that was lost
-		return err
-	}
-	wait := defaultWait
-	if text := r.URL.Query().Get("wait"); text != "" {
-		if wait, err = time.ParseDuration(text); err != nil {
-			return badRequest("invalid wait %q: use a duration such as 30s", text)
-		}
-	}
-	ctx, cancel := context.WithTimeout(r.Context(), min(wait, maxWait))
-	defer cancel()
-	defer context.AfterFunc(a.Closing, cancel)()
-	_ = a.State.Await(ctx, index+1) // at the deadline, the answer is the current one
-	return nil
-}
-
 func number(r *http.Request, name string) (uint64, error) {
 	text := r.URL.Query().Get(name)
 	value, err := strconv.ParseUint(cmp.Or(text, "0"), 10, 63)
