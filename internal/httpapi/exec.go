@@ -38,11 +38,12 @@ func (a *API) exec(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	var command []string
-	if json.Unmarshal([]byte(r.URL.Query().Get("command")), &command) != nil || len(command) == 0 || command[0] == "" {
+	switch {
+	case json.Unmarshal([]byte(r.URL.Query().Get("command")), &command) != nil || len(command) == 0 || command[0] == "":
 		return badRequest(`invalid command: use a JSON array such as ["ls","-l"]`)
-	} else if slices.ContainsFunc(command, func(word string) bool { return strings.ContainsRune(word, 0) }) {
+	case slices.ContainsFunc(command, func(word string) bool { return strings.ContainsRune(word, 0) }):
 		return badRequest("invalid command: it holds a NUL byte")
-	} else if !websocket.IsWebSocketUpgrade(r) {
+	case !websocket.IsWebSocketUpgrade(r):
 		return badRequest("this route needs a WebSocket; use `holdfast alloc exec`")
 	}
 	session, err := a.Node.OpenSession(r.Context(), r.PathValue("id"), r.URL.Query().Get("task"), command, origin(r).By)
