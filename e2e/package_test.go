@@ -97,7 +97,7 @@ func TestPackages(t *testing.T) {
 	packages := testPackages(t)
 	for _, manager := range []packageManager{dpkg, rpm} {
 		t.Run(manager.format, func(t *testing.T) {
-			n := newBareNode(t, testbed.Options{})
+			n := newBareNode(t, testbed.Options{Suite: os.Getenv("HOLDFAST_SUITE")})
 			this, later := n.copyBuild(manager, packages, "this"), n.copyBuild(manager, packages, "later")
 			n.step("install", func(n *node) { n.checkInstall(this) })
 			n.step("upgrades and downgrades disturb no task", func(n *node) { n.checkUpgrades(this, later) })
