@@ -25,15 +25,6 @@ const (
 	defaultUsageWindow, maxUsageWindow = 500 * time.Millisecond, time.Minute
 )
 
-func (a *API) diagnosisRoutes(r router) {
-	r.read(wire.WhyPath, a.explain)
-	r.read(wire.UsagePath, a.nodeUsage)
-	// None of these waits for the node's loop, and only the last for the store.
-	r.reveal(wire.GoroutinesPath, goroutines)
-	r.reveal(wire.HeapPath, heapProfile)
-	r.reveal(wire.StatePath, a.dumpState)
-}
-
 func (a *API) explain(w http.ResponseWriter, r *http.Request) error {
 	target := r.URL.Query().Get("target")
 	if target == "" {

@@ -16,20 +16,6 @@ import (
 
 var errNoEvaluation = failure{http.StatusNotFound, errors.New("eval not found")}
 
-func (a *API) evaluationRoutes(r router) {
-	r.read("/v1/evaluations", a.listEvaluations)
-	r.read("/v1/evaluation/{id}", a.readEvaluation)
-	r.read("/v1/evaluation/{id}/allocations", a.evaluationAllocations)
-	r.read("/v1/deployment/allocations/{id}", a.deploymentAllocations)
-	r.ask("/v1/search", a.search)
-	r.write("/v1/jobs/parse", a.parseJob)
-	r.read("/v1/client/stats", a.hostUsage)
-	r.read("/v1/status/leader", a.leader)
-	r.read("/v1/status/peers", a.peers)
-	r.read("/v1/regions", a.regions)
-	r.read("/v1/agent/members", a.members)
-}
-
 func (a *API) listEvaluations(w http.ResponseWriter, r *http.Request) error {
 	selected, job, status := selects(r), r.URL.Query().Get("job"), r.URL.Query().Get("status")
 	return queryList(a, w, r, func(view *state.View) []listed[*wire.Evaluation] {

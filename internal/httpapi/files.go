@@ -20,14 +20,6 @@ import (
 	"holdfast/internal/state"
 )
 
-func (a *API) fileRoutes(r router) {
-	r.reveal("/v1/client/fs/ls/{id}", a.onEntry(a.listFolder))
-	r.reveal("/v1/client/fs/stat/{id}", a.onEntry(a.statFile))
-	r.reveal("/v1/client/fs/cat/{id}", a.onEntry(readFile))
-	r.reveal("/v1/client/fs/readat/{id}", a.onEntry(readFile))
-	r.reveal("/v1/client/fs/stream/{id}", a.onEntry(a.streamFile))
-}
-
 // onEntry finds what the request's path parameter names in its allocation.
 func (a *API) onEntry(handle func(http.ResponseWriter, *http.Request, *allocdir.Entry) error) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {

@@ -2,11 +2,9 @@ package httpapi
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -18,65 +16,6 @@ import (
 	"holdfast/internal/state"
 	"holdfast/internal/wire"
 )
-
-type jobHandler func(http.ResponseWriter, *http.Request, model.JobKey) error
-
-// routeJob splits /v1/job/ID/action by the action, since an ID can hold slashes.
-func (a *API) routeJob(w http.ResponseWriter, r *http.Request) error {
-	method := r.Method
-	if method == http.MethodPost {
-		method = http.MethodPut
-	}
-	rest := strings.TrimPrefix(r.URL.EscapedPath(), "/v1/job/")
-	for _, route := range []struct {
-		method, suffix string
-		handle         jobHandler
-	}{
-		{http.MethodGet, "/allocations", a.jobAllocations},
-		{http.MethodGet, "/evaluations", a.jobEvaluations},
-		{http.MethodGet, "/submission", fullAccess(a.jobSource)},
-		{http.MethodGet, "/summary", a.jobSummary},
-		{http.MethodGet, "/versions", a.jobVersions},
-		{http.MethodGet, "/deployment", a.latestDeployment},
-		{http.MethodGet, "/deployments", a.jobDeployments},
-		{http.MethodGet, "/scale", a.scaleStatus},
-		{http.MethodPut, "/scale", a.scaleJob},
-		{http.MethodPut, "/plan", a.planJob},
-		{http.MethodPut, "/revert", a.revertJob},
-		{http.MethodPut, "/dispatch", a.dispatchJob},
-		{http.MethodPut, "/periodic/force", a.forceJob},
-		{http.MethodGet, "", a.readJob},
-		{http.MethodPut, "", a.registerAs},
-		{http.MethodDelete, "", a.stopJob},
-	} {
-		if escaped, ok := strings.CutSuffix(rest, route.suffix); ok && route.method == method {
-			id, err := url.PathUnescape(escaped)
-			if err != nil {
-				return badRequest("invalid job ID: %w", err)
-			}
-			if err = unfiltered(r); err == nil {
-				err = route.handle(w, r, model.JobKey{Namespace: namespace(r), ID: id})
-			}
-			if route.suffix == "" && endsInAction(escaped) && (errors.Is(err, orders.ErrNoJob) || errors.Is(err, errNoJobSent)) {
-				return failure{http.StatusNotFound, fmt.Errorf("%w, and has no job %q", notServed(w, r), id)}
-			}
-			return err
-		}
-	}
-	return notServed(w, r)
-}
-
-// endsInAction reports whether what was taken for a job's ID is more likely a job and an action.
-func endsInAction(escaped string) bool {
-	i := strings.LastIndexByte(escaped, '/')
-	return i >= 0 && !strings.HasPrefix(escaped[i:], "/periodic-") && !strings.HasPrefix(escaped[i:], "/dispatch-")
-}
-
-func fullAccess(handle jobHandler) jobHandler {
-	return func(w http.ResponseWriter, r *http.Request, key model.JobKey) error {
-		return full(func(w http.ResponseWriter, r *http.Request) error { return handle(w, r, key) })(w, r)
-	}
-}
 
 func namespace(r *http.Request) string {
 	return cmp.Or(r.URL.Query().Get("namespace"), api.DefaultNamespace)

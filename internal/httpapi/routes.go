@@ -3,86 +3,118 @@ package httpapi
 import (
 	"net/http"
 
+	"holdfast/internal/backup"
 	"holdfast/internal/wire"
 )
 
-// router gives each route the access that it needs.
-type router struct {
-	mux *http.ServeMux
-	// guard refuses read-only callers, and logs who made the request.
-	guard func(handler) handler
+const get, put, del = http.MethodGet, http.MethodPut, http.MethodDelete
+
+// access is what a route takes.
+type access int
+
+const (
+	// anyAccess is for a route that changes nothing, and sees the store through query or read.
+	anyAccess access = iota
+	// fullAccess is for one that changes something, or whose answer may hold secrets. Each use is audited.
+	fullAccess
+)
+
+// route serves one method of one path. POST goes wherever PUT does.
+type route struct {
+	method, path string
+	access       access
+	handle       handler
 }
 
-// read serves GET to every caller. For a read-only one, the handler sees the store through query or a.read.
-func (r router) read(path string, handle handler) { r.add(path, handle, maxBodyBytes, http.MethodGet) }
+func (a *API) routeTable() []route {
+	restores := make(chan struct{}, 1) // one at a time, since each goes by what the last has left
+	return []route{
+		{get, "/v1/jobs", anyAccess, a.listJobs},
+		{put, "/v1/jobs", fullAccess, a.register},
+		{put, "/v1/jobs/parse", fullAccess, a.parseJob},
+		{put, "/v1/validate/job", fullAccess, a.validate},
+		{get, jobPrefix + "/allocations", anyAccess, onJob(a.jobAllocations)},
+		{get, jobPrefix + "/evaluations", anyAccess, onJob(a.jobEvaluations)},
+		{get, jobPrefix + "/submission", fullAccess, onJob(a.jobSource)},
+		{get, jobPrefix + "/summary", anyAccess, onJob(a.jobSummary)},
+		{get, jobPrefix + "/versions", anyAccess, onJob(a.jobVersions)},
+		{get, jobPrefix + "/deployment", anyAccess, onJob(a.latestDeployment)},
+		{get, jobPrefix + "/deployments", anyAccess, onJob(a.jobDeployments)},
+		{get, jobPrefix + "/scale", anyAccess, onJob(a.scaleStatus)},
+		{put, jobPrefix + "/scale", fullAccess, onJob(a.scaleJob)},
+		{put, jobPrefix + "/plan", fullAccess, onJob(a.planJob)},
+		{put, jobPrefix + "/revert", fullAccess, onJob(a.revertJob)},
+		{put, jobPrefix + "/dispatch", fullAccess, onJob(a.dispatchJob)},
+		{put, jobPrefix + "/periodic/force", fullAccess, onJob(a.forceJob)},
+		// These come last, since they match any path under a job.
+		{get, jobPrefix, anyAccess, onJob(a.readJob)},
+		{put, jobPrefix, fullAccess, onJob(a.registerAs)},
+		{del, jobPrefix, fullAccess, onJob(a.stopJob)},
+		{get, "/v1/namespaces", anyAccess, a.listNamespaces},
+		{put, "/v1/search", anyAccess, a.search},
 
-// ask serves PUT and POST to every caller, for a question that has a body and changes nothing.
-func (r router) ask(path string, handle handler) {
-	r.add(path, handle, maxBodyBytes, http.MethodPut, http.MethodPost)
-}
+		{get, "/v1/allocations", anyAccess, a.listAllocations},
+		{get, "/v1/allocation/{id}", anyAccess, a.readAllocation},
+		{put, "/v1/allocation/{id}/stop", fullAccess, a.stopAllocation},
+		{put, "/v1/client/allocation/{id}/signal", fullAccess, a.signal},
+		{put, "/v1/client/allocation/{id}/restart", fullAccess, a.restart},
+		{get, "/v1/client/allocation/{id}/stats", anyAccess, a.allocUsage},
+		{get, "/v1/client/allocation/{id}/checks", anyAccess, a.allocChecks},
+		{get, "/v1/client/allocation/{id}/exec", fullAccess, a.exec},
+		{get, "/v1/client/fs/logs/{id}", anyAccess, a.logs},
+		{get, "/v1/client/fs/ls/{id}", fullAccess, a.onEntry(a.listFolder)},
+		{get, "/v1/client/fs/stat/{id}", fullAccess, a.onEntry(a.statFile)},
+		{get, "/v1/client/fs/cat/{id}", fullAccess, a.onEntry(readFile)},
+		{get, "/v1/client/fs/readat/{id}", fullAccess, a.onEntry(readFile)},
+		{get, "/v1/client/fs/stream/{id}", fullAccess, a.onEntry(a.streamFile)},
 
-// reveal serves GET to callers with full access, for an answer that may hold secrets.
-func (r router) reveal(path string, handle handler) {
-	r.add(path, r.guard(handle), maxBodyBytes, http.MethodGet)
-}
+		{get, "/v1/evaluations", anyAccess, a.listEvaluations},
+		{get, "/v1/evaluation/{id}", anyAccess, a.readEvaluation},
+		{get, "/v1/evaluation/{id}/allocations", anyAccess, a.evaluationAllocations},
+		{get, "/v1/deployments", anyAccess, a.listDeployments},
+		{get, "/v1/deployment/{id}", anyAccess, a.readDeployment},
+		{get, "/v1/deployment/allocations/{id}", anyAccess, a.deploymentAllocations},
+		{put, "/v1/deployment/promote/{id}", fullAccess, a.promoteDeployment},
+		{put, "/v1/deployment/fail/{id}", fullAccess, a.failDeployment},
 
-// write serves PUT and POST to callers with full access.
-func (r router) write(path string, handle handler) { r.upload(path, handle, maxBodyBytes) }
+		{get, "/v1/nodes", anyAccess, a.listNodes},
+		{get, "/v1/node/{id}", anyAccess, a.readNode},
+		{get, "/v1/node/{id}/allocations", anyAccess, a.nodeAllocations},
+		{put, "/v1/node/{id}/drain", fullAccess, a.drainNode},
+		{put, "/v1/node/{id}/eligibility", fullAccess, a.setEligibility},
+		{get, "/v1/client/stats", anyAccess, a.hostUsage},
 
-// upload is write with another limit on the body.
-func (r router) upload(path string, handle handler, limit int64) {
-	r.add(path, r.guard(handle), limit, http.MethodPut, http.MethodPost)
-}
+		{get, "/v1/agent/self", anyAccess, a.agentSelf},
+		{get, "/v1/agent/health", anyAccess, a.agentHealth},
+		{get, "/v1/agent/members", anyAccess, a.members},
+		{get, "/v1/status/leader", anyAccess, a.leader},
+		{get, "/v1/status/peers", anyAccess, a.peers},
+		{get, "/v1/regions", anyAccess, a.regions},
+		{get, metricsPath, anyAccess, a.metrics()},
+		{get, wire.EventsPath, anyAccess, a.streamEvents},
+		{put, "/v1/system/gc", fullAccess, a.collectGarbage},
+		{get, wire.SnapshotPath, fullAccess, a.saveSnapshot},
+		{put, wire.SnapshotPath, fullAccess, func(w http.ResponseWriter, r *http.Request) error { return a.restoreSnapshot(w, r, restores) }},
 
-func (r router) add(path string, handle handler, limit int64, methods ...string) {
-	for _, method := range methods {
-		r.mux.Handle(method+" "+path, http.MaxBytesHandler(handle, limit))
+		{get, wire.TasksPath, anyAccess, a.listTasks},
+		{get, wire.NodePath, anyAccess, a.nodeDetail},
+		{get, wire.JobPath + "{id...}", anyAccess, a.jobDetail},
+		{put, wire.StartPath + "{id...}", fullAccess, a.startJob},
+		{get, wire.WhyPath, anyAccess, a.explain},
+		{get, wire.UsagePath, anyAccess, a.nodeUsage},
+		{put, wire.ReloadPath, fullAccess, a.reload},
+		{get, wire.TokensPath, fullAccess, a.listTokens},
+		{put, wire.TokensPath, fullAccess, a.createToken},
+		{del, wire.TokensPath + "/{name}", fullAccess, a.revokeToken},
+		{get, wire.GoroutinesPath, fullAccess, goroutines},
+		{get, wire.HeapPath, fullAccess, heapProfile},
+		{get, wire.StatePath, fullAccess, a.dumpState},
 	}
 }
 
-func (a *API) routes() http.Handler {
-	r := router{mux: http.NewServeMux(), guard: func(handle handler) handler { return a.audited(full(handle)) }}
-	r.read("/v1/jobs", a.listJobs)
-	r.write("/v1/jobs", a.register)
-	r.write("/v1/validate/job", a.validate)
-	r.add("/v1/job/", a.routeJob, maxBodyBytes, http.MethodGet)
-	r.add("/v1/job/", r.guard(a.routeJob), maxBodyBytes, http.MethodPut, http.MethodPost, http.MethodDelete)
-	r.read("/v1/namespaces", a.listNamespaces)
-	r.read("/v1/allocations", a.listAllocations)
-	r.read("/v1/allocation/{id}", a.readAllocation)
-	r.write("/v1/client/allocation/{id}/signal", a.signal)
-	r.write("/v1/client/allocation/{id}/restart", a.restart)
-	r.write("/v1/allocation/{id}/stop", a.stopAllocation)
-	r.read("/v1/client/allocation/{id}/stats", a.allocUsage)
-	r.read("/v1/client/allocation/{id}/checks", a.allocChecks)
-	r.reveal("/v1/client/allocation/{id}/exec", a.exec)
-	r.read("/v1/deployments", a.listDeployments)
-	r.read("/v1/deployment/{id}", a.readDeployment)
-	r.write("/v1/deployment/promote/{id}", a.promoteDeployment)
-	r.write("/v1/deployment/fail/{id}", a.failDeployment)
-	r.write("/v1/system/gc", a.collectGarbage)
-	r.read("/v1/client/fs/logs/{id}", a.logs)
-	r.read("/v1/nodes", a.listNodes)
-	r.read("/v1/node/{id}", a.readNode)
-	r.read("/v1/node/{id}/allocations", a.nodeAllocations)
-	r.write("/v1/node/{id}/drain", a.drainNode)
-	r.write("/v1/node/{id}/eligibility", a.setEligibility)
-	r.read("/v1/agent/self", a.agentSelf)
-	r.read("/v1/agent/health", a.agentHealth)
-	r.read(metricsPath, a.metrics())
-	r.read("/v1/event/stream", a.streamEvents)
-	r.read(wire.TasksPath, a.listTasks)
-	r.read(wire.NodePath, a.nodeDetail)
-	r.read(wire.JobPath+"{id...}", a.jobDetail)
-	r.write(wire.StartPath+"{id...}", a.startJob)
-	r.write(wire.ReloadPath, a.reload)
-	r.reveal(wire.TokensPath, a.listTokens)
-	r.write(wire.TokensPath, a.createToken)
-	r.add(wire.TokensPath+"/{name}", r.guard(a.revokeToken), maxBodyBytes, http.MethodDelete)
-	a.evaluationRoutes(r)
-	a.fileRoutes(r)
-	a.snapshotRoutes(r)
-	a.diagnosisRoutes(r)
-	r.mux.Handle("/", handler(notServed))
-	return r.mux
+func (r route) bodyLimit() int64 {
+	if r.path == wire.SnapshotPath {
+		return backup.MaxFileBytes
+	}
+	return maxBodyBytes
 }

@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"net/http"
 	"strconv"
+	"sync"
 	"time"
 
 	"holdfast/internal/allocdir"
@@ -51,20 +52,27 @@ type API struct {
 	Reload func(context.Context) (wire.Reloaded, error)
 
 	refusals refusals
+	routing  sync.Once
+	routes   http.Handler
 }
 
 // LocalServer returns a server for the unix socket, where the kernel says who calls.
 func (a *API) LocalServer() *http.Server {
-	server := a.server(a.routes())
+	server := a.server(a.router())
 	server.ConnContext = a.localCaller
 	return server
 }
 
 // NetworkServer returns a server for TCP, where each request needs a token.
 func (a *API) NetworkServer() *http.Server {
-	server := a.publicServer(a.byToken(a.routes()))
+	server := a.publicServer(a.byToken(a.router()))
 	server.ConnContext = withConn
 	return server
+}
+
+func (a *API) router() http.Handler {
+	a.routing.Do(func() { a.routes = a.newRouter() })
+	return a.routes
 }
 
 func (a *API) server(handler http.Handler) *http.Server {
@@ -80,10 +88,6 @@ func (a *API) publicServer(handler http.Handler) *http.Server {
 	server.ReadHeaderTimeout, server.IdleTimeout = 10*time.Second, 2*time.Minute
 	server.ErrorLog = slog.NewLogLogger(a.Log.Handler(), slog.LevelDebug)
 	return server
-}
-
-func notServed(_ http.ResponseWriter, r *http.Request) error {
-	return failure{http.StatusNotFound, fmt.Errorf("holdfast does not serve %s %s", r.Method, r.URL.EscapedPath())}
 }
 
 // handler answers an error in plain text, as Nomad does.

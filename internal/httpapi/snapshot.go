@@ -17,13 +17,6 @@ import (
 	"holdfast/internal/wire"
 )
 
-func (a *API) snapshotRoutes(r router) {
-	// One restore at a time, since each goes by what the last has left.
-	turn := make(chan struct{}, 1)
-	r.reveal(wire.SnapshotPath, a.saveSnapshot)
-	r.upload(wire.SnapshotPath, func(w http.ResponseWriter, r *http.Request) error { return a.restoreSnapshot(w, r, turn) }, backup.MaxFileBytes)
-}
-
 func (a *API) saveSnapshot(w http.ResponseWriter, r *http.Request) error {
 	defer releaseMemorySoon()
 	entries, index, err := a.State.Entries(r.Context(), "")
