@@ -37,7 +37,7 @@ func (g Group) MemoryBytes() (uint64, error) {
 	if err == nil {
 		return strconv.ParseUint(strings.TrimSpace(string(data)), 10, 64)
 	}
-	pids, err := g.Processes()
+	pids, err := cgroupfs.Ref(g).Census()
 	return residentBytes(pids), err
 }
 
@@ -73,7 +73,7 @@ func (g Group) Usage() (Usage, error) {
 			usage.IO.WrittenBytes += device.GetWbytes()
 		}
 	}
-	pids, err := g.Processes()
+	pids, err := cgroupfs.Ref(g).Census()
 	if usage.Processes = len(pids); !slices.Contains(controllers, "memory") {
 		usage.MemoryBytes = residentBytes(pids)
 	}

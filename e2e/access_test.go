@@ -109,6 +109,14 @@ func TestGroupsGiveFullOrReadOnlyAccess(t *testing.T) {
 		}
 		n.expectStory("web", "start SIGINT exit start")
 	})
+	n.step("viewers cannot crowd out root", func(n *node) {
+		const crowd = `import socket, sys
+held = [socket.socket(socket.AF_UNIX) for _ in range(257)]
+for s in held: s.connect(sys.argv[1])
+print(held[-1].recv(1))`
+		expectEqual(n, "what the last one gets", n.must(as("viewer", "python3", "-c", crowd, apiSocket)...), "b''")
+		n.eventually("room again", func() bool { return n.try(as("viewer", "holdfast", "status")...).Code == 0 })
+	})
 	n.step("the journal says who, at any log level", func(n *node) {
 		n.reloadWith(`log_level = "error"`)
 		n.must(as("admin", "holdfast", "job", "stop", "-detach", "web")...)

@@ -194,6 +194,12 @@ mount --bind /srv/volume "$1"; mount --bind /srv/volume/data "$2/file"; ln -s /s
 	expectEqual(n, "a store elsewhere is kept", n.exists("/srv/volume/holdfast/state.db"), true)
 	expectEqual(n, "the files", n.installedFiles(), "")
 
+	n.installBuild(b)
+	n.write("/usr/local/lib/systemd/system/holdfast.service", n.read("/usr/lib/systemd/system/holdfast.service"))
+	n.expectContains("what the purge says beside an installation from source", purge(), "another installation")
+	expectEqual(n, "its store is kept", n.exists(dataDir+"/state.db"), true)
+	n.must("rm", "-r", "/usr/local/lib/systemd/system/holdfast.service", dataDir)
+
 	n.must("ln", "-s", "/srv/volume", dataDir)
 	n.installBuild(b)
 	n.expectContains("what the purge says of a link", purge(), "leaving "+dataDir)

@@ -29,7 +29,12 @@ type apiServer struct {
 
 func serve(server *http.Server, listener net.Listener, failed chan<- error) *apiServer {
 	s := &apiServer{server: server, listener: listener, served: make(chan struct{}), unanswered: map[net.Conn]bool{}, changed: make(chan struct{}, 1)}
-	server.ConnState = s.track
+	also := server.ConnState
+	server.ConnState = func(conn net.Conn, state http.ConnState) {
+		if s.track(conn, state); also != nil {
+			also(conn, state)
+		}
+	}
 	go func() {
 		defer close(s.served)
 		if err := server.Serve(listener); !errors.Is(err, net.ErrClosed) && !s.abandoned.Load() {

@@ -34,10 +34,13 @@ func runsOnce(spec *model.Spec) bool { return spec.Batch() && !spec.IsParent() }
 // job decides about one job of the snapshot. Allocations are never restored: the node's own stay
 // the truth about what runs, and the scheduler matches them with the job.
 func (r *Restore) job(view *state.View, saved *model.Job) (state.Update, wire.RestoredJob) {
-	leave := func(action wire.RestoreAction, reason string) (state.Update, wire.RestoredJob) {
-		return state.Update{}, result(saved, action, reason)
-	}
 	spec, job := r.saved.CurrentSpec(saved), view.Job(saved.Key)
+	leave := func(action wire.RestoreAction, reason string) (update state.Update, _ wire.RestoredJob) {
+		if mark := r.markSeen(saved); job != nil && len(mark) > 0 {
+			update.Add(mark...)
+		}
+		return update, result(saved, action, reason)
+	}
 	same := job != nil && view.CurrentSpec(job).Same(spec)
 	if same && (job.Stop == nil) == (saved.Stop == nil) {
 		return leave(wire.JobUnchanged, "")
@@ -71,6 +74,21 @@ func (r *Restore) job(view *state.View, saved *model.Job) (state.Update, wire.Re
 	return update, result(saved, wire.JobReverted, fmt.Sprintf("it had been %s since; version %d is as in the snapshot", since, next.Current().Number))
 }
 
+// seenKey outlives the job, whose end on this node a later restore could not otherwise know of.
+func seenKey(saved *model.Job) string { return ownPrefix + "job/" + saved.Incarnation }
+
+func (r *Restore) seen(saved *model.Job) bool {
+	_, marked := r.present[seenKey(saved)]
+	return marked || r.snapshot.NodeID == r.nodeID
+}
+
+func (r *Restore) markSeen(saved *model.Job) []state.Write {
+	if r.seen(saved) || !r.saved.CurrentSpec(saved).Batch() {
+		return nil
+	}
+	return []state.Write{state.PutRaw(seenKey(saved), nil)}
+}
+
 func (r *Restore) act(view *state.View) model.Act {
 	return model.Act{Verb: verbRestore, Detail: "from a snapshot", By: r.origin.By, At: r.origin.Now, Revision: view.Revision + 1}
 }
@@ -91,12 +109,8 @@ func (r *Restore) missingJob(view *state.View, saved *model.Job) (state.Update, 
 		}
 	}
 
-	// The key outlives the job, whose end on this node a later restore could not otherwise know of.
-	seenKey := ownPrefix + "job/" + saved.Incarnation
-	_, seen := r.present[seenKey]
-	if seen = seen || r.snapshot.NodeID == r.nodeID; !seen && spec.Batch() {
-		writes = append(writes, state.PutRaw(seenKey, nil))
-	}
+	seen := r.seen(saved)
+	writes = append(writes, r.markSeen(saved)...)
 	progress, done := r.progress(saved), result(saved, wire.JobRestored, "")
 	progress.Incarnation = job.Incarnation
 	switch {

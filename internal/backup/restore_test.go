@@ -252,3 +252,15 @@ func TestRecordsThatCannotBeUsedAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestABatchJobThatARestoreFoundHereIsNotRunByTheNext(t *testing.T) {
+	a, b := newCluster(t, "a"), newCluster(t, "b")
+	a.Run(work)
+	b.Run(work)
+	snapshot := save(a)
+	expect(t, restore(b, snapshot), "work unchanged")
+	b.End(lifecycle.Succeeded, b.Live(work)...)
+	b.Stop(work, true)
+	b.CollectGarbage()
+	expect(t, restore(b, snapshot), "work held")
+}

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -98,7 +99,19 @@ func (r Ref) Populated() (bool, error) {
 }
 
 // Processes lists the PIDs in the cgroup and below it.
-func (r Ref) Processes() ([]int, error) {
+func (r Ref) Processes() ([]int, error) { return r.list(procsFile) }
+
+// Census is Processes for statistics. It leaves cgroup.procs unread, since the keeper takes a reading of
+// that for a sign that systemd may be signalling the scope. It misses a process whose first thread has ended.
+func (r Ref) Census() ([]int, error) {
+	threads, err := r.list("cgroup.threads")
+	// Signal 0 is none. The kernel only checks that the thread is the first of a process.
+	return slices.DeleteFunc(threads, func(id int) bool { return errors.Is(syscall.Tgkill(id, id, 0), syscall.ESRCH) }), err
+}
+
+const procsFile = "cgroup.procs"
+
+func (r Ref) list(file string) ([]int, error) {
 	dir, err := r.open()
 	if IsGone(err) {
 		return nil, nil
@@ -106,15 +119,15 @@ func (r Ref) Processes() ([]int, error) {
 		return nil, err
 	}
 	defer dir.Close()
-	return processes(dir)
+	return members(dir, file)
 }
 
-func processes(dir *os.Root) ([]int, error) {
+func members(dir *os.Root, file string) ([]int, error) {
 	var pids []int
 	err := fs.WalkDir(dir.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
 		var data []byte
 		if err == nil && entry.IsDir() {
-			data, err = dir.ReadFile(path.Join(name, "cgroup.procs"))
+			data, err = dir.ReadFile(path.Join(name, file))
 		}
 		for field := range bytes.FieldsSeq(data) {
 			// A process of another PID namespace reads as 0, which kill(2) takes for our own group.
@@ -153,7 +166,7 @@ func killFrozen(dir *os.Root) error {
 	killed := map[int]bool{}
 	// A fork that was under way at the freeze shows up in a later round.
 	for found := true; found; {
-		pids, err := processes(dir)
+		pids, err := members(dir, procsFile)
 		if err != nil {
 			return errors.Join(err, write(dir, "cgroup.freeze", "0"))
 		}

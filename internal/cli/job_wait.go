@@ -78,7 +78,7 @@ func (m *monitor) awaitResult(ctx context.Context) error {
 			result.ExitCode = code
 		}
 		result.Reasons = orEmpty(failedAllocs(last.allocs))
-		reasons := append([]string{fmt.Sprintf("it failed with exit code %d", result.ExitCode)}, result.Reasons...)
+		reasons := append([]string{"it failed"}, result.Reasons...)
 		err = cli.Exit(fmt.Sprintf("cannot complete job %q: %s\nSee the job with `%s`, and run it again with `%s`.",
 			m.job.id, listReasons(reasons), m.in.jobCommand("job status", m.job), m.in.jobCommand("job start", m.job)), result.ExitCode)
 	}

@@ -140,7 +140,7 @@ func (t *Teller) job(was, job *model.Job) {
 	switch {
 	case job.Purged && (was == nil || !was.Purged):
 		t.emit(api.TopicJob, JobDeregistered, id, job, ended("Purged", model.VerbPurge))
-	case job.Stop != nil && (was == nil || was.Stop == nil):
+	case job.Stop != nil && (was == nil || was.Stop == nil || isNew && act.Verb == model.VerbStop):
 		t.emit(api.TopicJob, JobDeregistered, id, job, ended("Stopped", model.VerbStop))
 	}
 	if isNew {

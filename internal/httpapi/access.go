@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"time"
 
 	"holdfast/internal/model"
 	"holdfast/internal/state"
@@ -53,11 +54,13 @@ func (a *API) byToken(next http.Handler) handler {
 		if err != nil {
 			a.auditRefusal(r, caller{name: "a caller with no valid token", detail: "from " + r.RemoteAddr})
 			w.Header().Set("Connection", "close")
+			// Or the server would wait for ever for the rest of a body.
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(time.Second)) // a closed connection needs none
 			return err
 		}
 		ctx, cancel := context.WithCancel(withCaller(r.Context(), caller{name: "token " + token.Name, detail: "from " + r.RemoteAddr, full: !token.ReadOnly}))
 		defer cancel()
-		if r.Method == http.MethodGet { // only those last: streams, blocking queries and exec sessions
+		if r.Method != http.MethodDelete { // which has no body to hold back, and may revoke its own token
 			go a.hangUpOnRevocation(ctx, token)
 		}
 		next.ServeHTTP(w, r.WithContext(ctx))

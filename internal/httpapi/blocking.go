@@ -13,13 +13,15 @@ import (
 // subject gives the revision of the latest write that can have changed an answer.
 type subject func(*state.View) uint64
 
+func anything(view *state.View) uint64 { return view.Revision }
+
 func named(key model.JobKey) subject {
 	return func(view *state.View) uint64 { return view.JobRevision(key) }
 }
 
 // query answers from the store. Given an index, it first waits for a later one.
 func query[T any](a *API, w http.ResponseWriter, r *http.Request, answer func(*state.View) (T, error)) error {
-	return queryAbout(a, w, r, func(view *state.View) uint64 { return view.Revision }, answer)
+	return queryAbout(a, w, r, anything, answer)
 }
 
 // queryAbout is query that sleeps through writes that do not concern its subject.

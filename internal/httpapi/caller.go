@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"holdfast/internal/orders"
@@ -40,6 +41,7 @@ func origin(r *http.Request) orders.Origin {
 func (a *API) localCaller(ctx context.Context, conn net.Conn) context.Context {
 	process, err := peer.Of(conn)
 	if err != nil {
+		a.viewers.admit(conn)
 		return withCaller(ctx, caller{name: "an unknown user", detail: err.Error()})
 	}
 	who := caller{name: "uid " + strconv.Itoa(process.UID), detail: "PID " + strconv.Itoa(process.PID)}
@@ -47,5 +49,36 @@ func (a *API) localCaller(ctx context.Context, conn net.Conn) context.Context {
 		who.detail += fmt.Sprintf(", logged in as uid %d", process.LoginUID)
 	}
 	who.full = process.UID == 0 || process.UID == os.Geteuid() || slices.ContainsFunc(process.Groups, a.HasFullAccess)
+	if !who.full {
+		a.viewers.admit(conn)
+	}
 	return withCaller(ctx, who)
+}
+
+// So that those who may only look cannot use up the agent's descriptors.
+const maxViewers = 256
+
+// viewers are the socket's connections from read-only callers.
+type viewers struct {
+	mu   sync.Mutex
+	open map[net.Conn]bool
+}
+
+func (v *viewers) admit(conn net.Conn) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.open == nil {
+		v.open = map[net.Conn]bool{}
+	}
+	if v.open[conn] = true; len(v.open) > maxViewers {
+		_ = conn.Close() // it has only just been accepted
+	}
+}
+
+func (v *viewers) track(conn net.Conn, state http.ConnState) {
+	if state == http.StateClosed {
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		delete(v.open, conn)
+	}
 }

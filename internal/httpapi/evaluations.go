@@ -41,9 +41,10 @@ func queryEvaluation[T any](a *API, w http.ResponseWriter, r *http.Request, answ
 		return err
 	}
 	id := r.PathValue("id")
-	about := func(view *state.View) uint64 { return view.JobRevision(evaluation.JobOf(view, id)) }
-	return queryAbout(a, w, r, about, func(view *state.View) (T, error) {
-		evals := evaluation.Of(view, evaluation.JobOf(view, id))
+	var key model.JobKey
+	a.State.Read(func(view *state.View) { key = evaluation.JobOf(view, id) })
+	return queryAbout(a, w, r, named(key), func(view *state.View) (T, error) {
+		evals := evaluation.Of(view, key)
 		i := slices.IndexFunc(evals, func(eval *wire.Evaluation) bool { return eval.ID == id })
 		if i < 0 {
 			var none T

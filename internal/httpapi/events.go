@@ -27,7 +27,7 @@ const (
 	indexNow = math.MaxInt64
 )
 
-var eventStreams atomic.Int32
+var fullStreams, readOnlyStreams atomic.Int32
 
 type eventRequest struct {
 	filter events.Filter
@@ -62,8 +62,12 @@ func (a *API) streamEvents(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	defer releaseMemorySoon()
-	defer eventStreams.Add(-1)
-	if eventStreams.Add(1) > maxEventStreams {
+	streams := &fullStreams
+	if readOnly(r) {
+		streams = &readOnlyStreams
+	}
+	defer streams.Add(-1)
+	if streams.Add(1) > maxEventStreams {
 		return failure{http.StatusTooManyRequests, fmt.Errorf("cannot serve more than %d event streams at once; close another", maxEventStreams)}
 	}
 	replay, err := a.replayFrom(r.Context(), request.index)

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"cmp"
+	"context"
 	"encoding/base64"
 	"fmt"
 	"net/http"
@@ -17,6 +18,8 @@ const (
 	maxFilterBytes = 4 << 10
 	// The filter's parser backtracks, so nested brackets could take it hours.
 	maxFilterSteps = 500_000
+	// Each all or any can multiply the work by the size of a collection.
+	maxFilterBraces = 3
 )
 
 // listed is an element of a list.
@@ -44,13 +47,20 @@ func queryList[T any](a *API, w http.ResponseWriter, r *http.Request, list func(
 	if err != nil {
 		return err
 	}
-	return query(a, w, r, func(view *state.View) ([]T, error) {
-		page, next, err := pick(list(view), terms)
-		if next != "" {
-			w.Header().Set("X-Nomad-NextToken", base64.RawURLEncoding.EncodeToString([]byte(next)))
-		}
-		return page, err
-	})
+	if err := a.block(r, anything); err != nil {
+		return err
+	}
+	var all []listed[T]
+	var index uint64
+	a.read(r, func(view *state.View) { all, index = list(view), view.Revision })
+	// Outside the view's lock, so that a slow filter holds up no order.
+	page, next, err := pick(r.Context(), all, terms)
+	if err != nil {
+		return err
+	} else if next != "" {
+		w.Header().Set("X-Nomad-NextToken", base64.RawURLEncoding.EncodeToString([]byte(next)))
+	}
+	return reply(w, index, page)
 }
 
 func parseListing(r *http.Request) (listing, error) {
@@ -66,6 +76,8 @@ func parseListing(r *http.Request) (listing, error) {
 	terms := listing{perPage: int(perPage), from: string(from), reverse: reverse}
 	if text := r.URL.Query().Get("filter"); len(text) > maxFilterBytes {
 		return terms, badRequest("cannot read the filter: it is longer than %d bytes", maxFilterBytes)
+	} else if strings.Count(text, "{") > maxFilterBraces {
+		return terms, badRequest("cannot read the filter: it has more than %d blocks in braces; filter the rest yourself", maxFilterBraces)
 	} else if text != "" {
 		if terms.filter, err = bexpr.CreateEvaluator(text, bexpr.WithMaxExpressions(maxFilterSteps)); err != nil {
 			return terms, badRequest("cannot read the filter: %w", err)
@@ -75,7 +87,7 @@ func parseListing(r *http.Request) (listing, error) {
 }
 
 // pick returns a page, and the position at which the next one starts. Without pages the list keeps its order.
-func pick[T any](all []listed[T], terms listing) (page []T, next string, err error) {
+func pick[T any](ctx context.Context, all []listed[T], terms listing) (page []T, next string, err error) {
 	direction := 1
 	if terms.reverse {
 		direction = -1
@@ -89,6 +101,8 @@ func pick[T any](all []listed[T], terms listing) (page []T, next string, err err
 			continue
 		}
 		switch matches, err := terms.matches(element.subject); {
+		case ctx.Err() != nil:
+			return nil, "", ctx.Err()
 		case err != nil:
 			return nil, "", badRequest("cannot apply the filter: %w", err)
 		case !matches:

@@ -66,7 +66,10 @@ func (a *API) observe() metrics.Observation {
 }
 
 func (a *API) observeJob(view *state.View, job *model.Job) metrics.Job {
-	seen := metrics.Job{Job: job, Spec: view.CurrentSpec(job), Progress: view.Progress[job.Key].Value, Status: jobStatus(view, job), Summary: summary(view, job)}
+	seen := metrics.Job{Job: job, Spec: view.CurrentSpec(job), Progress: view.Progress[job.Key].Value, Status: jobStatus(view, job)}
+	if !seen.Spec.IsParent() {
+		seen.Summary = summary(view, job)
+	}
 	allocs, replaced := view.AllocsOf(job.Key), map[string]bool{}
 	for _, alloc := range allocs {
 		replaced[alloc.Previous] = true

@@ -52,6 +52,7 @@ type API struct {
 	Reload func(context.Context) (wire.Reloaded, error)
 
 	refusals refusals
+	viewers  viewers
 	routing  sync.Once
 	routes   http.Handler
 }
@@ -59,7 +60,7 @@ type API struct {
 // LocalServer returns a server for the unix socket, where the kernel says who calls.
 func (a *API) LocalServer() *http.Server {
 	server := a.server(a.router())
-	server.ConnContext = a.localCaller
+	server.ConnContext, server.ConnState = a.localCaller, a.viewers.track
 	return server
 }
 
@@ -77,7 +78,7 @@ func (a *API) router() http.Handler {
 
 func (a *API) server(handler http.Handler) *http.Server {
 	return &http.Server{
-		Handler: handler, MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: time.Minute,
+		Handler: handler, MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: time.Minute, DisableGeneralOptionsHandler: true,
 		ErrorLog: slog.NewLogLogger(a.Log.Handler(), slog.LevelWarn),
 	}
 }

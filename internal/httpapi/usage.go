@@ -77,6 +77,9 @@ func (a *API) allocChecks(w http.ResponseWriter, r *http.Request) error {
 				ID: check.ID, Check: check.Name, Service: check.Service, Task: check.Task, Mode: "healthiness",
 				Status: "failure", StatusCode: check.Last.StatusCode, Output: strings.TrimSpace(check.Last.Summary + "\n" + check.Last.Output),
 			}
+			if readOnly(r) { // a script runs with the task's environment
+				status.Output = check.Last.Summary
+			}
 			switch check.Status {
 			case health.Passing:
 				status.Status = "success"

@@ -22,7 +22,7 @@ type Observation struct {
 	Jobs                                 []Job
 }
 
-// Job is a job with its allocations on this node. Progress may be nil.
+// Job is a job with its allocations on this node. Progress may be nil, and a parent has no Summary.
 type Job struct {
 	*model.Job
 	Spec     *model.Spec

@@ -80,6 +80,9 @@ func (j *Job) WithAct(act Act) *Job {
 	act.Version = j.Current().Number
 	if act.ID = VersionActID(j.Incarnation, act.Version); !act.Verb.MakesVersion() {
 		act.ID = DerivedID(act.ID, string(act.Verb))
+		if last := j.LastAct(); last.Verb == act.Verb && last.Version == act.Version {
+			act.ID = DerivedID(last.ID, "again")
+		}
 	}
 	next := *j
 	next.Acts = append(slices.Clone(j.Acts), act)

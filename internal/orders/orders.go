@@ -2,6 +2,7 @@
 package orders
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -56,6 +57,8 @@ func RegisterStopped(view *state.View, spec *model.Spec, origin Origin) (state.U
 	job, err := jobFor(view, spec)
 	if err != nil {
 		return state.Update{}, err
+	} else if isCurrent(view, job, spec) && job.Stop != nil {
+		return state.Update{}, nil
 	} else if isCurrent(view, job, spec) {
 		return Stop(view, job.Key, false, false, origin)
 	}
@@ -133,19 +136,15 @@ func Stop(view *state.View, key model.JobKey, purge, noDelay bool, origin Origin
 	if job == nil {
 		return state.Update{}, ErrNoJob
 	}
-	var update state.Update
-	if job.Stop == nil || purge {
-		verb := model.VerbStop
-		if purge {
-			verb = model.VerbPurge
-		}
-		next := job.WithAct(origin.act(view, verb, ""))
-		next.Purged = purge
-		if job.Stop == nil {
-			next.Stop = stopOrder(origin, noDelay)
-		}
-		update.Add(state.PutJob(key, next).IfUnchanged(view.Jobs[key].Modified))
+	verb := model.VerbStop
+	if purge {
+		verb = model.VerbPurge
 	}
+	// A job that is stopped already keeps its order. The act is stored all the same, for whoever waits for its event.
+	next := job.WithAct(origin.act(view, verb, ""))
+	next.Purged, next.Stop = purge, cmp.Or(job.Stop, stopOrder(origin, noDelay))
+	var update state.Update
+	update.Add(state.PutJob(key, next).IfUnchanged(view.Jobs[key].Modified))
 	return update, nil
 }
 
