@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"holdfast/internal/allocdir"
+	"holdfast/internal/crashpoint"
 	"holdfast/internal/lifecycle"
 	"holdfast/internal/model"
 	"holdfast/internal/records"
@@ -64,6 +65,7 @@ func (n *Node) assign(assignment Assignment) {
 	a := n.allocs[assignment.Alloc.ID]
 	if a == nil {
 		a = n.add(records.Record{Alloc: assignment.Alloc, Spec: assignment.Spec})
+		crashpoint.Assigned.Pass()
 		a.unverified = true
 		if assignment.Status != nil {
 			a.Group = assignment.Status.Group.Clone()

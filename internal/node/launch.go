@@ -14,6 +14,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"holdfast/cgroup"
+	"holdfast/internal/crashpoint"
 	"holdfast/internal/driver"
 	"holdfast/internal/keeper"
 	"holdfast/internal/lifecycle"
@@ -60,6 +61,7 @@ type jobFault struct{ error }
 var errUnsure = errors.New("lost the keeper during the release")
 
 func (n *Node) startLaunch(a *allocation, task *lifecycle.Task, live *liveRun) {
+	crashpoint.IntentStored.Pass()
 	live.setup = n.setup.Load()
 	l := &launch{n: n, a: a, link: n.link, spec: n.keeperSpec(a, task)}
 	l.host, l.task = n.surroundings(a, task)
@@ -111,10 +113,12 @@ func (l *launch) run(ctx context.Context) (keeper.Run, error) {
 	if err != nil {
 		return keeper.Run{}, err
 	}
+	crashpoint.ScopeMade.Pass()
 	// From here a stop is the keeper's to carry out.
 	seen, err := l.link.client.Release(l.n.ctx, l.spec.ID, program)
 	switch {
 	case err == nil:
+		crashpoint.Released.Pass()
 		return seen, nil
 	case errors.Is(err, keeper.ErrRefused):
 		return seen, cmp.Or(ctx.Err(), err)
@@ -143,6 +147,7 @@ func (l *launch) enrol(ctx context.Context) (keeper.Program, error) {
 		return keeper.Program{}, blame(err)
 	}
 
+	crashpoint.FoldersMade.Pass()
 	prepare := keeper.Prepare{Spec: l.spec, UID: built.UID}
 	if built.PrivatePIDs {
 		prepare.Pause = n.PauseProgram
@@ -158,6 +163,7 @@ func (l *launch) enrol(ctx context.Context) (keeper.Program, error) {
 	if l.spec.Journal != nil && gate.Journal == nil {
 		n.Log.Warn(fmt.Sprintf("the output of %s does not go to the journal: the running keeper is too old for that", l.spec.Scope))
 	}
+	crashpoint.GateWaiting.Pass()
 	l.scope.PIDs = []int{gate.Main.PID}
 	if gate.Pause.PID != 0 {
 		l.scope.PIDs = append(l.scope.PIDs, gate.Pause.PID)

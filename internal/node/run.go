@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"holdfast/cgroup"
+	"holdfast/internal/crashpoint"
 	"holdfast/internal/keeper"
 	"holdfast/internal/lifecycle"
 	"holdfast/internal/paths"
@@ -121,21 +122,25 @@ func (n *Node) sendStops() {
 	if len(n.stops) == 0 || n.link == nil {
 		return
 	}
+	crashpoint.StopAssigned.Pass()
 	orders, link := n.stops, n.link
 	n.stops = nil
 	go func() {
 		_ = link.do(n.ctx, func(ctx context.Context) error { return link.client.Stop(ctx, orders) }) // the next link sends them again
+		crashpoint.StopHandedOn.Pass()
 	}()
 }
 
 // empty makes sure that an ended run's processes are gone and its output is in the logs.
 func (n *Node) empty(a *allocation, run lifecycle.Run, link *keeperLink) {
+	crashpoint.ExitHeard.Pass()
 	var dropped uint64
 	// An ID from an earlier boot could be any cgroup's now.
 	if run.Boot == n.boot && run.Cgroup.Path != "" {
 		if !n.awaitEmpty(a, run.ID, run.Cgroup) {
 			return
 		}
+		crashpoint.Emptied.Pass()
 		if link != nil {
 			ctx, cancel := context.WithTimeout(n.ctx, flushPatience)
 			kept, _ := link.client.Flush(ctx, run.ID) // else the keeper writes it when it can
@@ -218,12 +223,14 @@ func (n *Node) forgetFinished(a *allocation) {
 
 // forget is repeated by the next link if it fails.
 func (n *Node) forget(run, unusedScope string) {
+	crashpoint.OutcomeStored.Pass()
 	link := n.link
 	delete(n.exits, run)
 	delete(link.kept, run)
 	n.forgetting++
 	go func() {
 		if link.do(n.ctx, func(ctx context.Context) error { return link.client.Forget(ctx, run) }) == nil {
+			crashpoint.Forgotten.Pass()
 			_ = os.Remove(n.records.ExitFile(run)) // one from an earlier boot, if any
 		}
 		if unusedScope != "" {

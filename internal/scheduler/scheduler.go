@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"holdfast/internal/crashpoint"
 	"holdfast/internal/mailbox"
 	"holdfast/internal/model"
 	"holdfast/internal/state"
@@ -106,6 +107,9 @@ func (s *Scheduler) Pass(ctx context.Context) {
 			s.log.Log(ctx, level, fmt.Sprintf("job %q: %s", key.ID, text), "namespace", key.Namespace, "job", key.ID)
 		}
 		if err := errs[i]; err == nil {
+			if len(plans[i].Update.Steps) > 0 {
+				crashpoint.Planned.Pass()
+			}
 			for _, note := range plans[i].Notes {
 				say(slog.LevelInfo, note)
 			}

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"holdfast/internal/cgroupfs"
+	"holdfast/internal/crashpoint"
 	"holdfast/internal/keeper"
 	"holdfast/internal/proc"
 )
@@ -49,6 +50,7 @@ func (s *server) prepare(agent *session, request keeper.Prepare) (*keeper.Run, e
 	r.Slot = s.stored.newSlot()
 	err := s.fork(r, request)
 	if err == nil {
+		crashpoint.GateForked.Pass()
 		err = s.save(r)
 	}
 	if err != nil {
@@ -57,6 +59,7 @@ func (s *server) prepare(agent *session, request keeper.Prepare) (*keeper.Run, e
 		r.removeStreams()
 		return nil, err
 	}
+	crashpoint.GateRecorded.Pass()
 	s.runs[r.ID] = r
 	s.stored.add(r)
 	return r.snapshot(), nil
@@ -116,6 +119,7 @@ func (s *server) release(agent *session, request keeper.Release) (*keeper.Run, e
 	if err != nil {
 		return nil, err
 	}
+	crashpoint.ReleaseStored.Pass()
 	defer control.Close()
 	if request.Program.Sandbox != nil {
 		request.Program.Sandbox.PausePID = r.Pause.PID
@@ -123,6 +127,7 @@ func (s *server) release(agent *session, request keeper.Release) (*keeper.Run, e
 	request.Program.Ticket = s.ticket(r.ID)
 	// The gate's end closes at exec. Anything that comes before is its last words.
 	err = json.NewEncoder(control).Encode(request.Program)
+	crashpoint.GateOpened.Pass()
 	verdict, _ := io.ReadAll(control)
 
 	s.mu.Lock()

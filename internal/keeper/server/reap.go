@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"holdfast/internal/crashpoint"
 	"holdfast/internal/disk"
 	"holdfast/internal/keeper"
 )
@@ -79,6 +80,7 @@ func (s *server) reap() {
 // recordExit notes the main process's end, and kills what it left.
 func (s *server) recordExit(r *run, exit keeper.Exit) {
 	if r.Exit == nil {
+		crashpoint.ExitSeen.Pass()
 		exit.At = time.Now()
 		exit.OOMKilled = s.oom.settle(s.runs, r, exit)
 		exit.Unlisted = s.listings.settle(r)
@@ -87,6 +89,7 @@ func (s *server) recordExit(r *run, exit keeper.Exit) {
 		r.closeGate()
 		s.announce(r)
 	}
+	crashpoint.ExitRecorded.Pass()
 	s.killRest(r)
 	if r.Released && !r.starting {
 		s.exits.Put(r)

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"holdfast/internal/crashpoint"
 	"holdfast/internal/keeper"
 	"holdfast/internal/proc"
 )
@@ -17,6 +18,7 @@ import (
 const sigkill = unix.SIGKILL
 
 func (s *server) orderStops(orders []keeper.StopOrder) {
+	crashpoint.StopReceived.Pass()
 	now := proc.Uptime()
 	var ordered []*run
 	for _, order := range orders {
@@ -97,6 +99,7 @@ func (s *server) advanceStop(r *run, now time.Duration) (due time.Duration, over
 		}
 		stop.KillAt = now + stop.Timeout
 		if err := r.signal(stop.Signal); err == nil {
+			crashpoint.Signalled.Pass()
 			stop.SignalSent = time.Now()
 		} else if !errors.Is(err, proc.ErrGone) {
 			log.Printf("cannot signal %s: %v", r.Scope, err)
@@ -105,6 +108,7 @@ func (s *server) advanceStop(r *run, now time.Duration) (due time.Duration, over
 	if now < stop.KillAt {
 		return stop.KillAt, false
 	}
+	crashpoint.TimedOut.Pass()
 	stop.Killed = true
 	s.killRest(r)
 	_ = r.signal(sigkill) // in case it was moved out of its scope
