@@ -47,7 +47,7 @@ PLAIN_TESTS = $(shell $(LIST_TESTS) | awk '!/holdfast\/e2e/ {print $$1}')
 NODE_TESTS = $(shell $(LIST_TESTS) | awk '/holdfast\/e2e/ {print $$1}')
 
 .PHONY: default build manuals installable install uninstall packages host-package test-packages check-reproducible \
-	test unit-test e2e-test test-upgrade test-systemd-versions test-deps test-images nomad demo bench lint lint-packages linter clean
+	test unit-test e2e-test test-upgrade test-systemd-versions test-deps test-images nomad demo bench torture lint lint-packages linter clean
 
 default: installable
 
@@ -161,3 +161,8 @@ $(NFPM):
 $(LINT):
 	GOBIN=$(CURDIR)/build/tools go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(lastword $(subst -, ,$@))
 	mv build/tools/golangci-lint $@
+
+include $(wildcard e2e/torture/*.mk)
+
+# Hours on two cores. docs/promises.md has each part, with the variable that shortens it.
+torture: torture-sim torture-fuzz torture-planted torture-steps torture-chaos torture-hostile torture-power torture-soak
