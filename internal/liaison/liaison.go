@@ -12,6 +12,7 @@ import (
 	"holdfast/internal/mailbox"
 	"holdfast/internal/model"
 	"holdfast/internal/node"
+	"holdfast/internal/pace"
 	"holdfast/internal/state"
 )
 
@@ -34,17 +35,12 @@ func Deliver(ctx context.Context, st *state.State, n *node.Node) {
 		n.Assign(assignments(view, n.Self.ID, ids))
 	}
 	st.Read(func(view *state.View) { deliver(view, slices.Collect(maps.Keys(view.Allocs))) })
-	go func() {
-		for {
-			select {
-			case <-touched.Ready():
-				// Taken while the view holds still, so that a successor never arrives before the stop that it follows.
-				st.Read(func(view *state.View) { deliver(view, slices.Concat(touched.Take()...)) })
-			case <-ctx.Done():
-				return
-			}
+	pace.Go(func() {
+		for pace.Await(ctx, touched.Ready()) {
+			// Taken while the view holds still, so that a successor never arrives before the stop that it follows.
+			st.Read(func(view *state.View) { deliver(view, slices.Concat(touched.Take()...)) })
 		}
-	}()
+	})
 }
 
 func assignments(view *state.View, nodeID string, ids []string) []node.Assignment {
@@ -101,21 +97,14 @@ func (r *Reporter) Removed(alloc *model.Alloc) { r.inbox.Put(news{removed: alloc
 func (r *Reporter) Flush(ctx context.Context) {
 	flushed := make(chan struct{})
 	r.inbox.Put(news{flushed: flushed})
-	select {
-	case <-flushed:
-	case <-ctx.Done():
-	}
+	pace.Await(ctx, flushed)
 }
 
 // Run writes until ctx ends.
 func (r *Reporter) Run(ctx context.Context) {
 	pending := map[string]news{}
-	var retry <-chan time.Time
 	for failing := false; ; {
-		select {
-		case <-r.inbox.Ready():
-		case <-retry:
-		case <-ctx.Done():
+		if failing && !pace.AwaitFor(ctx, r.inbox.Ready(), retryDelay) || !failing && !pace.Await(ctx, r.inbox.Ready()) {
 			return
 		}
 		var flushed []chan struct{}
@@ -134,7 +123,7 @@ func (r *Reporter) Run(ctx context.Context) {
 		err := r.write(ctx, pending)
 		if err == nil {
 			clear(pending)
-		} else if retry = time.After(retryDelay); !failing && ctx.Err() == nil {
+		} else if !failing && ctx.Err() == nil {
 			r.log.Error("cannot report the state of tasks, so status is out of date and ps is not: " + err.Error())
 		}
 		failing = err != nil
@@ -142,7 +131,7 @@ func (r *Reporter) Run(ctx context.Context) {
 			close(waiter)
 		}
 		if failing || r.state.Revision() > before {
-			time.Sleep(restAfterWrite)
+			pace.Sleep(ctx, restAfterWrite)
 		}
 	}
 }
@@ -177,7 +166,7 @@ func (r *Reporter) write(ctx context.Context, pending map[string]news) error {
 		return err
 	}
 	if unmarked && r.Mark != nil {
-		if err := r.Mark(Collected{Revision: revision, At: time.Now().UTC()}); err != nil {
+		if err := r.Mark(Collected{Revision: revision, At: pace.Now().UTC()}); err != nil {
 			r.log.Warn("cannot note that allocations were collected: " + err.Error())
 		} else {
 			r.marked = revision

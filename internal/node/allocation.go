@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"reflect"
 	"time"
 
@@ -14,13 +13,17 @@ import (
 	"holdfast/internal/crashpoint"
 	"holdfast/internal/lifecycle"
 	"holdfast/internal/model"
+	"holdfast/internal/pace"
 	"holdfast/internal/records"
 )
 
 // allocation is a record, with what the loop is doing about it.
 type allocation struct {
 	records.Record
-	policy lifecycle.Policy
+	arrival int
+	policy  lifecycle.Policy
+	// counts is its part of the node's.
+	counts Counts
 	// unverified is set while the keeper may know of runs that the record lacks.
 	unverified bool
 	runs       map[string]*liveRun
@@ -32,7 +35,7 @@ type allocation struct {
 
 	checks     []*watchedCheck
 	wake       time.Time
-	timer      *time.Timer
+	timer      pace.Timer
 	portHolder portHolder
 	tidied     bool
 	removing   bool
@@ -90,7 +93,8 @@ func (n *Node) assign(assignment Assignment) {
 }
 
 func (n *Node) add(record records.Record) *allocation {
-	a := &allocation{Record: record, runs: map[string]*liveRun{}, finished: map[string]finishedRun{}}
+	n.arrivals++
+	a := &allocation{Record: record, arrival: n.arrivals, runs: map[string]*liveRun{}, finished: map[string]finishedRun{}}
 	n.allocs[a.Alloc.ID] = a
 	n.adjust(a)
 	return a
@@ -144,7 +148,7 @@ func (n *Node) changed(a *allocation) {
 // decide lets the state machine work on an allocation, and follows up on what it changed.
 func (n *Node) decide(a *allocation, decision func(*lifecycle.Machine)) *lifecycle.Machine {
 	m := &lifecycle.Machine{
-		Policy: a.policy, Group: a.Group, Now: time.Now(), Boot: n.boot, Jitter: rand.Float64(),
+		Policy: a.policy, Group: a.Group, Now: pace.Now(), Boot: n.boot, Jitter: pace.Jitter(),
 		NameRun: func(task, number int) (string, string) {
 			return runID(a.Alloc, task, number), scopeName(n.Instance, a.Alloc, a.Group.Tasks[task].Name, number)
 		},
@@ -216,13 +220,14 @@ func (n *Node) step(a *allocation) {
 		a.reported = a.changes
 		n.Reporter.Report(&model.Status{Alloc: a.Alloc.ID, Group: a.Group.Clone()})
 	}
+	n.recount(a)
 
 	if a.timer != nil {
 		a.timer.Stop()
 		a.timer = nil
 	}
 	if !a.wake.IsZero() {
-		a.timer = time.AfterFunc(time.Until(a.wake), func() { n.post(func() { n.dirty[a] = true }) })
+		a.timer = pace.AfterFunc(a.wake.Sub(pace.Now()), func() { n.post(func() { n.dirty[a] = true }) })
 	}
 }
 
@@ -239,22 +244,25 @@ func (n *Node) ended(a *allocation) {
 		delete(n.leaving, a)
 		n.freed = true
 		dir, log := n.dir(a.Alloc.ID), n.logger(a)
-		go func() {
-			if err := dir.RemoveSecrets(); err != nil {
+		pace.Go(func() {
+			if err := n.Host.RemoveSecrets(dir); err != nil {
 				log.Warn("cannot remove secrets: " + err.Error())
 			}
-		}()
+		})
 	}
 	if a.Alloc.Collect && n.Reporter != nil && !a.removing && len(a.finished) == 0 {
 		a.removing = true
-		go n.removeFolders(a, n.dir(a.Alloc.ID), n.logger(a))
+		dir, log := n.dir(a.Alloc.ID), n.logger(a)
+		pace.Go(func() { n.removeFolders(a, dir, log) })
 	}
 }
 
 func (n *Node) removeFolders(a *allocation, dir allocdir.Dir, log *slog.Logger) {
-	n.removals <- struct{}{}
-	defer func() { <-n.removals }()
-	if err := dir.Remove(); err != nil {
+	if !n.removals.Take(n.ctx) {
+		return
+	}
+	defer n.removals.Free()
+	if err := n.Host.RemoveFolders(dir); err != nil {
 		log.Warn(fmt.Sprintf("leaving %s behind: %v", dir.Root, err))
 	}
 	n.post(func() { n.saver.removed = append(n.saver.removed, a) })

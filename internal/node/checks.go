@@ -13,6 +13,7 @@ import (
 	"holdfast/internal/health"
 	"holdfast/internal/keeper"
 	"holdfast/internal/lifecycle"
+	"holdfast/internal/pace"
 )
 
 // watchedCheck is a check with its score. Scores are not stored: a new agent earns them again.
@@ -71,14 +72,15 @@ func (n *Node) driveChecks(a *allocation) {
 		if runs == "" {
 			continue
 		}
-		watched.score = health.NewScore(watched.Check, started, time.Now())
+		watched.score = health.NewScore(watched.Check, started, pace.Now())
 		var ctx context.Context
 		ctx, watched.cancel = context.WithCancel(n.ctx)
 		probe := func(ctx context.Context, check health.Check) (health.Result, error) { return check.Probe(ctx), nil }
 		if watched.IsScript() {
 			probe = n.scriptProbe(a, runs)
 		}
-		go n.repeatCheck(ctx, a, watched, watched.Check, probe)
+		check := watched.Check
+		pace.Go(func() { n.repeatCheck(ctx, a, watched, check, probe) })
 	}
 }
 
@@ -95,14 +97,14 @@ func (n *Node) repeatCheck(ctx context.Context, a *allocation, watched *watchedC
 		if early > 0 && (err != nil || result.Status == health.Critical) {
 			early, delay = early-1, earlyDelay
 		} else if early = 0; err == nil {
-			result.At = time.Now()
+			result.At = pace.Now()
 			n.post(func() {
 				if ctx.Err() == nil {
 					n.scored(a, watched, result)
 				}
 			})
 		}
-		if !pause(ctx, delay) {
+		if !pace.Sleep(ctx, delay) {
 			return
 		}
 	}
@@ -134,7 +136,7 @@ func (n *Node) scriptProbe(a *allocation, run string) probe {
 		if err != nil {
 			return health.Result{}, err
 		}
-		ctx, cancel := context.WithTimeout(ctx, check.Timeout+keeperPatience)
+		ctx, cancel := pace.WithTimeout(ctx, check.Timeout+keeperPatience)
 		defer cancel()
 		ended, err := link.client.Exec(ctx, keeper.Exec{Run: run, Program: program, Timeout: check.Timeout})
 		switch {

@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"holdfast/internal/lifecycle"
+	"holdfast/internal/pace"
 	"holdfast/internal/signals"
 )
 
@@ -20,9 +21,7 @@ type Refusal struct{ error }
 
 // command runs an action in the loop on one task of an allocation or, if none is named, on all.
 func (n *Node) command(ctx context.Context, allocID, taskName string, action func(*allocation, []*lifecycle.Task) error) error {
-	select {
-	case <-n.reattached:
-	case <-ctx.Done():
+	if !pace.Await(ctx, n.reattached) {
 		return ctx.Err()
 	}
 	refusal, err := ask(ctx, n, func() error {

@@ -16,6 +16,8 @@ type evacuation struct {
 	keepSystemJobs bool
 	// systemTurn is set once all but the system jobs are gone. Others may need those to the end.
 	systemTurn bool
+	// straggler is the allocation that it was last found to wait for.
+	straggler *allocation
 }
 
 // Control takes in what operators have asked of the node.
@@ -70,14 +72,24 @@ func (n *Node) advanceEvacuations() bool {
 	return advanced
 }
 
-func (n *Node) advanceEvacuation(e *evacuation) bool {
-	if e.systemTurn {
-		return false
+// awaits reports whether the evacuation has to wait for an allocation. It looks at all only when its straggler has gone.
+func (n *Node) awaits(e *evacuation) bool {
+	lingers := func(a *allocation) bool { return !e.spares(a) && !n.vacated(a) }
+	if e.straggler != nil && lingers(e.straggler) {
+		return true
 	}
 	for _, a := range n.allocs {
-		if !a.Spec.IsSystem() && !n.vacated(a) {
-			return false
+		if lingers(a) {
+			e.straggler = a
+			return true
 		}
+	}
+	return false
+}
+
+func (n *Node) advanceEvacuation(e *evacuation) bool {
+	if e.systemTurn || n.awaits(e) {
+		return false
 	}
 	e.systemTurn = true
 	n.touchAll()

@@ -11,6 +11,7 @@ import (
 	"holdfast/cgroup"
 	"holdfast/internal/describe"
 	"holdfast/internal/lifecycle"
+	"holdfast/internal/pace"
 	"holdfast/internal/wire"
 )
 
@@ -20,24 +21,40 @@ type Counts struct{ Running, Starting, Stopping, Waiting int }
 // Live is the number of tasks that have processes.
 func (c Counts) Live() int { return c.Running + c.Starting + c.Stopping }
 
-func (n *Node) count() Counts {
-	var counts Counts
-	for _, a := range n.allocs {
-		for _, task := range a.Group.Tasks {
-			switch {
-			case task.Phase == lifecycle.Dead:
-			case task.Run == nil:
-				counts.Waiting++
-			case task.Run.Stop != nil || task.Phase == lifecycle.Ending:
-				counts.Stopping++
-			case task.Phase == lifecycle.Running:
-				counts.Running++
-			default:
-				counts.Starting++
-			}
+// add adds a group's tasks.
+func (c *Counts) add(group *lifecycle.Group) {
+	for _, task := range group.Tasks {
+		switch {
+		case task.Phase == lifecycle.Dead:
+		case task.Run == nil:
+			c.Waiting++
+		case task.Run.Stop != nil || task.Phase == lifecycle.Ending:
+			c.Stopping++
+		case task.Phase == lifecycle.Running:
+			c.Running++
+		default:
+			c.Starting++
 		}
 	}
-	return counts
+}
+
+// recount keeps the node's counts up to date at the cost of one allocation, however many there are.
+func (n *Node) recount(a *allocation) {
+	var now Counts
+	now.add(a.Group)
+	n.counts.Running += now.Running - a.counts.Running
+	n.counts.Starting += now.Starting - a.counts.Starting
+	n.counts.Stopping += now.Stopping - a.counts.Stopping
+	n.counts.Waiting += now.Waiting - a.counts.Waiting
+	a.counts = now
+}
+
+// count also takes in changes that the loop has yet to step.
+func (n *Node) count() Counts {
+	for a := range n.dirty {
+		n.recount(a)
+	}
+	return n.counts
 }
 
 // Count returns the counts. That it returns at all shows that the loop is alive.
@@ -48,7 +65,7 @@ func (n *Node) Warnings(ctx context.Context) ([]string, error) {
 	return ask(ctx, n, func() []string {
 		var warnings []string
 		for scope, s := range n.strays {
-			if s.alive() {
+			if n.alive(s) {
 				warnings = append(warnings, fmt.Sprintf("%s is left alone, since %s; end it with: systemctl stop %s", scope, s.reason, scope))
 			}
 		}
@@ -141,7 +158,7 @@ func (n *Node) Usage(ctx context.Context, allocID string) (map[string]Sample, er
 		return readings, time.Now()
 	}
 	first, start := read()
-	pause(ctx, sampleTime)
+	pace.Sleep(ctx, sampleTime)
 	second, end := read()
 	samples := map[string]Sample{}
 	percent := func(used time.Duration) float64 { return 100 * float64(max(used, 0)) / float64(end.Sub(start)) }

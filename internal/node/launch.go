@@ -18,6 +18,7 @@ import (
 	"holdfast/internal/driver"
 	"holdfast/internal/keeper"
 	"holdfast/internal/lifecycle"
+	"holdfast/internal/pace"
 	"holdfast/internal/taskenv"
 	"holdfast/units"
 )
@@ -29,7 +30,7 @@ const (
 )
 
 type launcher struct {
-	slots chan struct{}
+	slots pace.Slots
 	slice *sliceStarter
 }
 
@@ -40,7 +41,7 @@ type sliceStarter struct {
 }
 
 func newLauncher() launcher {
-	return launcher{slots: make(chan struct{}, parallelLaunches), slice: &sliceStarter{}}
+	return launcher{slots: pace.NewSlots(parallelLaunches), slice: &sliceStarter{}}
 }
 
 // launch is one run on its way from intent to exec. Its methods run outside the loop.
@@ -68,11 +69,11 @@ func (n *Node) startLaunch(a *allocation, task *lifecycle.Task, live *liveRun) {
 	l.scope = n.scope(l.task, l.spec, a.policy.Task(task.Name))
 	ctx, cancel := context.WithCancel(n.ctx)
 	live.launch, live.cancelLaunch = launchUnderWay, cancel
-	go func() {
+	pace.Go(func() {
 		defer cancel()
 		seen, err := l.run(ctx)
 		n.post(func() { n.launched(l, live, seen, err) })
-	}()
+	})
 }
 
 func (n *Node) launched(l *launch, live *liveRun, seen keeper.Run, err error) {
@@ -129,20 +130,14 @@ func (l *launch) run(ctx context.Context) (keeper.Run, error) {
 // enrol leaves a gate waiting in the run's scope.
 func (l *launch) enrol(ctx context.Context) (keeper.Program, error) {
 	n := l.n
-	select {
-	case n.launcher.slots <- struct{}{}:
-		defer func() { <-n.launcher.slots }()
-	case <-ctx.Done():
+	if !n.launcher.slots.Take(ctx) {
 		return keeper.Program{}, ctx.Err()
 	}
+	defer n.launcher.slots.Free()
 	if problem := l.task.Node.Drivers[l.task.Task.Driver]; problem != "" {
 		return keeper.Program{}, jobFault{fmt.Errorf("cannot use driver %q: %s", l.task.Task.Driver, problem)}
 	}
-	dir := n.dir(l.spec.Alloc)
-	built, err := driver.Build(l.host, l.task, dir)
-	if err == nil {
-		err = dir.Prepare(built.Folders)
-	}
+	built, err := n.Host.PrepareTask(l.host, l.task, n.dir(l.spec.Alloc))
 	if err != nil {
 		return keeper.Program{}, blame(err)
 	}
@@ -202,14 +197,17 @@ func blame(err error) error {
 // and a call that systemd takes up late could then move a stranger into the scope.
 func (l *launch) makeScope(ctx context.Context) error {
 	for delay := 10 * time.Millisecond; ; delay = min(2*delay, retryDelay) {
-		attempt, cancel := context.WithTimeout(l.n.ctx, systemdPatience)
+		attempt, cancel := pace.WithTimeout(l.n.ctx, systemdPatience)
 		// A stop gives a call that is under way a moment to land, but does not wait for a frozen systemd.
-		detach := context.AfterFunc(ctx, func() { time.AfterFunc(backstopSlack, cancel) })
+		pace.Go(func() {
+			if pace.Await(attempt, ctx.Done()) && pace.Sleep(attempt, backstopSlack) {
+				cancel()
+			}
+		})
 		err := l.n.startSlice(attempt)
 		if err == nil {
 			err = l.n.Systemd.StartScope(attempt, l.scope)
 		}
-		detach()
 		cancel()
 		switch {
 		case errors.Is(err, units.ErrExists): // from an earlier try; the keeper checks who is in it
@@ -221,7 +219,7 @@ func (l *launch) makeScope(ctx context.Context) error {
 				l.n.decideFor(l.a, l.spec.ID, func(m *lifecycle.Machine, task *lifecycle.Task) { m.Delayed(task, err.Error()) })
 			})
 		}
-		if !pause(ctx, delay) {
+		if !pace.Sleep(ctx, delay) {
 			return ctx.Err()
 		}
 	}
@@ -230,7 +228,7 @@ func (l *launch) makeScope(ctx context.Context) error {
 func (n *Node) startSlice(ctx context.Context) error {
 	slice := n.launcher.slice
 	slice.mu.Lock()
-	fresh := time.Since(slice.started) < retryDelay
+	fresh := pace.Now().Sub(slice.started) < retryDelay
 	slice.mu.Unlock()
 	if fresh {
 		return nil
@@ -241,16 +239,16 @@ func (n *Node) startSlice(ctx context.Context) error {
 	}
 	slice.mu.Lock()
 	defer slice.mu.Unlock()
-	slice.started = time.Now()
+	slice.started = pace.Now()
 	return nil
 }
 
 // discardScope removes a scope whose gate was never released. If the gate died before systemd had
 // moved it, the cgroup was never populated, and systemd would wait for ever to see it become empty.
 func (n *Node) discardScope(name string) {
-	ctx, cancel := context.WithTimeout(n.ctx, systemdPatience)
+	ctx, cancel := pace.WithTimeout(n.ctx, systemdPatience)
 	defer cancel()
-	if group, found := n.scopeCgroup(ctx, name); found && n.watcher.WaitEmpty(ctx, group) == nil {
+	if group, found := n.scopeCgroup(ctx, name); found && n.Host.WaitEmpty(ctx, group) == nil {
 		_ = n.Systemd.Stop(ctx, name) // it is empty, so it does no harm if it stays
 	}
 }
@@ -260,6 +258,6 @@ func (n *Node) scopeCgroup(ctx context.Context, name string) (cgroup.Group, bool
 	if err != nil || path == "" {
 		return cgroup.Group{}, false
 	}
-	group, err := cgroup.At(path)
+	group, err := n.Host.CgroupAt(path)
 	return group, err == nil
 }

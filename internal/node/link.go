@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"holdfast/internal/keeper"
+	"holdfast/internal/pace"
 	"holdfast/internal/proc"
 	"holdfast/units"
 )
@@ -17,7 +18,7 @@ const keeperPatience = 10 * time.Second
 
 // keeperLink is one connection to the keeper.
 type keeperLink struct {
-	client *keeper.Client
+	client Keeper
 	// visits is false for a keeper that is too old to run a session.
 	visits bool
 	// The rest belongs to the loop.
@@ -29,13 +30,20 @@ type keeperLink struct {
 
 // do makes a request. If its fate is unknown it hangs up, since a new connection begins with the whole truth.
 func (l *keeperLink) do(ctx context.Context, request func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, keeperPatience)
+	ctx, cancel := pace.WithTimeout(ctx, keeperPatience)
 	defer cancel()
 	err := request(ctx)
 	if err != nil && !errors.Is(err, keeper.ErrRefused) {
 		l.client.Close()
 	}
 	return err
+}
+
+// outlasts waits for that long, and returns false if the connection ends first.
+func (l *keeperLink) outlasts(delay time.Duration) bool {
+	ctx, cancel := pace.WithTimeout(context.Background(), delay)
+	defer cancel()
+	return !pace.Await(ctx, l.client.Done())
 }
 
 // keepLinked keeps the keeper running, current and connected.
@@ -46,11 +54,11 @@ func (n *Node) keepLinked() {
 		link, welcome, err := n.dialKeeper()
 		if err != nil {
 			n.post(func() { n.keeperFailed(err) })
-			pause(n.ctx, delay)
+			pace.Sleep(n.ctx, delay)
 			continue
 		}
 		delay = firstDelay
-		if installed, err := proc.IdentifyFile(n.KeeperProgram); err == nil && installed != welcome.Executable && installed != offered && welcome.Version <= keeper.Version {
+		if installed, err := n.Host.InstalledKeeper(); err == nil && installed != welcome.Executable && installed != offered && welcome.Version <= keeper.Version {
 			offered = installed
 			if err = link.do(n.ctx, func(ctx context.Context) error { return link.client.Upgrade(ctx, n.KeeperProgram) }); err == nil {
 				continue
@@ -58,22 +66,21 @@ func (n *Node) keepLinked() {
 			n.Log.Warn("carrying on with the old keeper: " + err.Error())
 		}
 		n.post(func() { n.linked(link, welcome) })
-		select {
-		case <-link.client.Done():
+		if pace.Await(n.ctx, link.client.Done()) {
 			n.post(func() { n.unlinked(link) })
-		case <-n.ctx.Done():
+		} else {
 			link.client.Close()
 		}
 	}
 }
 
 func (n *Node) dialKeeper() (*keeperLink, keeper.Welcome, error) {
-	ctx, cancel := context.WithTimeout(n.ctx, keeperPatience)
+	ctx, cancel := pace.WithTimeout(n.ctx, keeperPatience)
 	defer cancel()
 	link := &keeperLink{kept: map[string]keeper.Run{}}
 	var welcome keeper.Welcome
 	dial := func() (err error) {
-		link.client, welcome, err = keeper.Dial(ctx, n.Instance.KeeperDir(), func(seen keeper.Run) {
+		link.client, welcome, err = n.Host.DialKeeper(ctx, func(seen keeper.Run) {
 			n.post(func() { n.observe(link, seen) })
 		})
 		return err

@@ -9,23 +9,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"log/slog"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"time"
 
-	"holdfast/cgroup"
 	"holdfast/internal/config"
 	"holdfast/internal/keeper"
 	"holdfast/internal/mailbox"
 	"holdfast/internal/model"
+	"holdfast/internal/pace"
 	"holdfast/internal/paths"
-	"holdfast/internal/proc"
 	"holdfast/internal/records"
-	"holdfast/units"
 )
 
 // ErrClosed means that the loop has ended.
@@ -39,7 +36,9 @@ type Options struct {
 	// Config and Self stay as they were at the start. CurrentConfig and Description follow reloads.
 	Config  config.Config
 	Self    *model.Node
-	Systemd *units.Manager
+	Systemd Systemd
+	// Host is nil for this machine.
+	Host Host
 	// KeeperProgram and PauseProgram are the paths of the other two binaries.
 	KeeperProgram, PauseProgram string
 	Log                         *slog.Logger
@@ -62,8 +61,7 @@ type Node struct {
 	setup   atomic.Pointer[setup]
 	boot    string
 	opened  time.Time
-	records records.Dir
-	watcher *cgroup.Watcher
+	records Records
 	inbox   *mailbox.Box[func()]
 	// ctx is Run's, for the effects.
 	ctx        context.Context
@@ -72,11 +70,13 @@ type Node struct {
 	launcher   launcher
 	inquiries  *mailbox.Box[inquiry]
 	// removals lets one allocation's folders be deleted at a time.
-	removals chan struct{}
+	removals pace.Slots
 
 	// The rest belongs to the loop.
 	allocs map[string]*allocation
-	dirty  map[*allocation]bool
+	// arrivals counts the allocations that have been added.
+	arrivals int
+	dirty    map[*allocation]bool
 	// leaving holds the allocations that were told to stop and have not ended, and blocked those that wait for one.
 	leaving, blocked map[*allocation]bool
 	// freed is set when an allocation has ended since the blocked ones were last looked at.
@@ -87,7 +87,8 @@ type Node struct {
 	// drain follows from drainOrder.
 	drain      *evacuation
 	drainOrder *model.Drain
-	counts     Counts
+	// counts is the sum over the allocations, and counted what Counted was last told.
+	counts, counted Counts
 
 	link      *keeperLink
 	keeperErr error
@@ -103,23 +104,22 @@ type Node struct {
 
 // Open makes a node from its records. It sets damaged ones aside, and starts nothing.
 func Open(options Options, contents records.Contents) (*Node, error) {
+	if options.Host == nil {
+		var err error
+		if options.Host, err = openThisMachine(options); err != nil {
+			return nil, err
+		}
+	}
 	n := &Node{
-		Options: options, opened: time.Now(), records: records.In(options.Config.DataDir), inbox: mailbox.New[func()](),
+		Options: options, opened: pace.Now(), boot: options.Host.BootID(), records: options.Host.Records(), inbox: mailbox.New[func()](),
 		inquiries: mailbox.New[inquiry](),
-		done:      make(chan struct{}), reattached: make(chan struct{}), launcher: newLauncher(), removals: make(chan struct{}, 1),
+		done:      make(chan struct{}), reattached: make(chan struct{}), launcher: newLauncher(), removals: pace.NewSlots(1),
 		allocs: map[string]*allocation{}, dirty: map[*allocation]bool{}, leaving: map[*allocation]bool{}, blocked: map[*allocation]bool{},
 		informed: options.Reporter == nil, exits: contents.Exits, saver: saver{unsaved: map[*allocation]bool{}},
 	}
 	n.setup.Store(&setup{config: options.Config, self: options.Self})
-	var err error
-	if n.boot, err = proc.BootID(); err != nil {
-		return nil, err
-	}
-	if err := errors.Join(n.records.Tidy(), os.MkdirAll(filepath.Join(options.Config.DataDir, "alloc"), 0o711)); err != nil {
-		return nil, err
-	}
 	for path, damage := range contents.Damaged {
-		aside, err := records.SetAside(path, time.Now())
+		aside, err := records.SetAside(path, pace.Now())
 		if err != nil {
 			aside = path
 		}
@@ -132,30 +132,24 @@ func Open(options Options, contents records.Contents) (*Node, error) {
 		a.inheritRuns()
 		a.changes, a.saved, a.attempted = 1, 1, 1 // stored, and not yet reported
 	}
-	if n.watcher, err = cgroup.NewWatcher(); err != nil {
-		n.Log.Warn(err.Error())
-		n.watcher = &cgroup.Watcher{}
-	}
 	return n, nil
 }
 
 // Run is the loop. When ctx ends it returns, and leaves every task as it is.
 func (n *Node) Run(ctx context.Context) {
 	defer close(n.done)
-	defer n.watcher.Close()
+	defer n.Host.Close()
 	n.ctx = ctx
 	n.Counted(n.counts)
-	go n.keepLinked()
-	go n.answerInquiries()
+	pace.Go(n.keepLinked)
+	pace.Go(n.answerInquiries)
 	n.reattach()
 	for {
 		for _, work := range n.inbox.Take() {
 			work()
 		}
 		n.settle()
-		select {
-		case <-n.inbox.Ready():
-		case <-ctx.Done():
+		if !pace.Await(ctx, n.inbox.Ready()) {
 			return
 		}
 	}
@@ -167,7 +161,7 @@ func (n *Node) Reattached() <-chan struct{} { return n.reattached }
 // settle steps every allocation that something has happened to, and then sends what they have queued.
 func (n *Node) settle() {
 	for len(n.dirty) > 0 || n.advanceEvacuations() {
-		for a := range n.dirty {
+		for _, a := range inOrder(maps.Keys(n.dirty)) {
 			delete(n.dirty, a)
 			n.step(a)
 		}
@@ -180,10 +174,15 @@ func (n *Node) settle() {
 	n.save()
 	n.finishVacating()
 	n.awaited = slices.DeleteFunc(n.awaited, condition.signalIfMet)
-	if counts := n.count(); counts != n.counts {
-		n.counts = counts
-		n.Counted(counts)
+	if n.counts != n.counted {
+		n.counted = n.counts
+		n.Counted(n.counts)
 	}
+}
+
+// inOrder puts allocations in the order of their arrival, so that the same events always have the same effects.
+func inOrder(allocs iter.Seq[*allocation]) []*allocation {
+	return slices.SortedFunc(allocs, func(a, b *allocation) int { return a.arrival - b.arrival })
 }
 
 // post has the loop do some work.
@@ -191,17 +190,27 @@ func (n *Node) post(work func()) { n.inbox.Put(work) }
 
 // ask has the loop answer a question.
 func ask[T any](ctx context.Context, n *Node, question func() T) (T, error) {
-	answer := make(chan T, 1)
-	n.post(func() { answer <- question() })
-	var none T
-	select {
-	case value := <-answer:
-		return value, nil
-	case <-n.done:
-		return none, ErrClosed
-	case <-ctx.Done():
-		return none, ctx.Err()
+	var answer, none T
+	answered := make(chan struct{})
+	n.post(func() {
+		answer = question()
+		close(answered)
+	})
+	if err := n.waitFor(ctx, answered); err != nil {
+		return none, err
 	}
+	return answer, nil
+}
+
+// waitFor returns nil once the loop has closed the channel.
+func (n *Node) waitFor(ctx context.Context, closed <-chan struct{}) error {
+	switch pace.Select(closed, n.done, ctx.Done()) {
+	case 0:
+		return nil
+	case 1:
+		return ErrClosed
+	}
+	return ctx.Err()
 }
 
 // condition is something that a caller waits for the loop to bring about.
@@ -222,14 +231,7 @@ func (c condition) signalIfMet() bool {
 func (n *Node) await(ctx context.Context, met func() bool) error {
 	c := condition{met: met, done: make(chan struct{})}
 	n.post(func() { n.awaited = append(n.awaited, c) })
-	select {
-	case <-c.done:
-		return nil
-	case <-n.done:
-		return ErrClosed
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return n.waitFor(ctx, c.done)
 }
 
 // Close waits for the loop to store what it knows and tidy up after ended runs, so that its agent can exit.
@@ -249,14 +251,4 @@ func (n *Node) Close(ctx context.Context) error {
 		maps.DeleteFunc(changes, func(a *allocation, change uint64) bool { return a.attempted >= change || n.allocs[a.Alloc.ID] != a })
 		return len(changes) == 0 && (n.forgetting == 0 || n.vacating == nil)
 	})
-}
-
-// pause returns false if ctx ends first.
-func pause(ctx context.Context, delay time.Duration) bool {
-	select {
-	case <-time.After(delay):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -2,11 +2,12 @@ package node
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
-	"holdfast/internal/listeners"
 	"holdfast/internal/model"
+	"holdfast/internal/pace"
 )
 
 // portHolder remembers who was found on a port, since the search reads all of /proc.
@@ -28,19 +29,23 @@ func (n *Node) obstacle(a *allocation) string {
 	case n.link == nil: // it may know of an earlier copy
 		return "waiting for the keeper"
 	}
+	var first *allocation
 	for other := range n.leaving {
-		if other != a && !a.Group.Started && mustFollow(a, other) {
-			n.blocked[a] = true
-			return fmt.Sprintf("waiting for the processes of allocation %s to end", other.Alloc.ShortID())
+		if other != a && !a.Group.Started && (first == nil || other.arrival < first.arrival) && mustFollow(a, other) {
+			first = other
 		}
 	}
-	for scope, s := range n.strays {
-		if s.place == place(a.Alloc) && s.alive() {
-			a.wakeAt(time.Now().Add(retryDelay))
+	if first != nil {
+		n.blocked[a] = true
+		return fmt.Sprintf("waiting for the processes of allocation %s to end", first.Alloc.ShortID())
+	}
+	for _, scope := range slices.Sorted(maps.Keys(n.strays)) {
+		if s := n.strays[scope]; s.place == place(a.Alloc) && n.alive(s) {
+			a.wakeAt(pace.Now().Add(retryDelay))
 			return fmt.Sprintf("waiting for an earlier copy whose record is lost; end it with: systemctl stop %s", scope)
 		}
 	}
-	return a.foreignListener()
+	return n.foreignListener(a)
 }
 
 // mustFollow reports whether running beside an allocation that is on its way out would make two of something.
@@ -56,14 +61,14 @@ func mustFollow(a, old *allocation) bool {
 }
 
 // foreignListener names a program that holds one of the allocation's ports, before an attempt is spent on it.
-func (a *allocation) foreignListener() string {
-	now := time.Now()
+func (n *Node) foreignListener(a *allocation) string {
+	now := pace.Now()
 	for _, port := range a.Alloc.Ports {
-		if port.Shared || !listeners.Busy(port.IP, port.Number) {
+		if port.Shared || !n.Host.PortBusy(port) {
 			continue
 		}
 		if a.portHolder.port != port.Number || now.After(a.portHolder.until) {
-			a.portHolder = portHolder{port: port.Number, name: listeners.Holder(port.Number), until: now.Add(time.Minute)}
+			a.portHolder = portHolder{port: port.Number, name: n.Host.PortHolder(port), until: now.Add(time.Minute)}
 		}
 		a.wakeAt(now.Add(retryDelay)) // nothing tells when a port is closed
 		return fmt.Sprintf("waiting for port %d (%q), which is held by %s", port.Number, port.Label, a.portHolder.name)

@@ -1,11 +1,11 @@
 package node
 
 import (
-	"context"
 	"fmt"
 	"time"
 
 	"holdfast/internal/lifecycle"
+	"holdfast/internal/pace"
 	"holdfast/internal/scopelog"
 )
 
@@ -18,34 +18,29 @@ const (
 
 // inquiry is a question about a run that ended without holdfast's signal.
 type inquiry struct {
-	run    lifecycle.Run
-	answer chan<- lifecycle.Outside
+	run      lifecycle.Run
+	answer   *lifecycle.Outside
+	answered chan struct{}
 }
 
 // investigate returns false if the agent ends first.
 func (n *Node) investigate(run lifecycle.Run) (lifecycle.Outside, bool) {
-	answer := make(chan lifecycle.Outside, 1)
-	n.inquiries.Put(inquiry{run: run, answer: answer})
-	select {
-	case outside := <-answer:
-		return outside, n.ctx.Err() == nil
-	case <-n.ctx.Done():
+	i := inquiry{run: run, answer: new(lifecycle.Outside), answered: make(chan struct{})}
+	n.inquiries.Put(i)
+	if !pace.Await(n.ctx, i.answered) {
 		return lifecycle.Outside{}, false
 	}
+	return *i.answer, n.ctx.Err() == nil
 }
 
 // answerInquiries reads the journal once for all the runs that have ended since it last did.
 func (n *Node) answerInquiries() {
-	for {
-		select {
-		case <-n.inquiries.Ready():
-		case <-n.ctx.Done():
-			return
-		}
+	for pace.Await(n.ctx, n.inquiries.Ready()) {
 		if inquiries := n.inquiries.Take(); len(inquiries) > 0 {
 			actions := n.readScopeLog(inquiries)
 			for _, i := range inquiries {
-				i.answer <- lifecycle.Outside(actions[i.run.Scope])
+				*i.answer = lifecycle.Outside(actions[i.run.Scope])
+				close(i.answered)
 			}
 		}
 	}
@@ -57,12 +52,12 @@ func (n *Node) readScopeLog(inquiries []inquiry) map[string]scopelog.Actions {
 		scopes[i] = inquiry.run.Scope
 	}
 	// systemd does one thing at a time, so once it has answered anything, it has logged what it did before.
-	ctx, cancel := context.WithTimeout(n.ctx, barrierPatience)
+	ctx, cancel := pace.WithTimeout(n.ctx, barrierPatience)
 	_, _ = n.Systemd.SliceCgroup(ctx, n.Instance.Slice())
 	cancel()
-	ctx, cancel = context.WithTimeout(n.ctx, journalPatience)
+	ctx, cancel = pace.WithTimeout(n.ctx, journalPatience)
 	defer cancel()
-	actions, err := scopelog.Read(ctx, n.Instance.User, scopes)
+	actions, err := n.Host.ScopeLog(ctx, scopes)
 	if err != nil && n.ctx.Err() == nil {
 		n.Log.Warn(fmt.Sprintf("cannot tell whether %d ended tasks were stopped from outside, so their exits count as their own: %v", len(scopes), err))
 	}

@@ -1,14 +1,17 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"time"
+	"maps"
+	"slices"
 
 	"holdfast/cgroup"
 	"holdfast/internal/cgroupfs"
 	"holdfast/internal/keeper"
 	"holdfast/internal/lifecycle"
+	"holdfast/internal/pace"
 	"holdfast/reattach"
 )
 
@@ -28,11 +31,17 @@ func (n *Node) verify() {
 	if n.link == nil {
 		return
 	}
+	var unclaimed []keeper.Run
 	for _, seen := range n.link.kept {
 		if a := n.allocs[seen.Alloc]; a != nil && a.unverified {
-			n.decide(a, func(m *lifecycle.Machine) { m.Reclaim(seen) })
-			a.inheritRuns()
+			unclaimed = append(unclaimed, seen)
 		}
+	}
+	slices.SortFunc(unclaimed, func(a, b keeper.Run) int { return cmp.Or(b.Number-a.Number, cmp.Compare(a.ID, b.ID)) })
+	for _, seen := range unclaimed {
+		a := n.allocs[seen.Alloc]
+		n.decide(a, func(m *lifecycle.Machine) { m.Reclaim(seen) })
+		a.inheritRuns()
 	}
 	found := false
 	for _, a := range n.allocs {
@@ -51,7 +60,7 @@ func (n *Node) reattach() {
 	owners := map[string]*allocation{}
 	var known []reattach.Record
 	busy := map[string]bool{}
-	for _, a := range n.allocs {
+	for _, a := range inOrder(maps.Values(n.allocs)) {
 		for _, task := range a.Group.Tasks {
 			run := task.Run
 			if run == nil {
@@ -85,7 +94,7 @@ func (n *Node) reattach() {
 			n.strays[action.Scope] = stray{reason: action.Reason, run: seen.ID, place: seen.Place, cgroup: cgroup.Group(seen.Cgroup)}
 		default:
 			n.strays[action.Scope] = stray{reason: action.Reason, cgroup: last[action.Scope].cgroup}
-			go n.locateStray(action.Scope)
+			pace.Go(func() { n.locateStray(action.Scope) })
 		}
 	}
 }
@@ -139,7 +148,7 @@ func (n *Node) actOnOwn(a *allocation, action reattach.Action) {
 	case reattach.Wait, reattach.Leave:
 		if link := n.link; link != nil && link.scopes != nil {
 			n.decideFor(a, action.Run, func(m *lifecycle.Machine, task *lifecycle.Task) { m.Delayed(task, action.Reason) })
-			go n.locateStray(action.Scope)
+			pace.Go(func() { n.locateStray(action.Scope) })
 			n.listScopes()
 		}
 	}
@@ -157,7 +166,7 @@ func (n *Node) handToKeeper(a *allocation, id string, live *liveRun) {
 		Cgroup: cgroupfs.Ref(task.Run.Cgroup), Released: true, StartedAt: task.StartedAt,
 	}
 	log := n.logger(a)
-	go func() {
+	pace.Go(func() {
 		err := link.do(n.ctx, func(ctx context.Context) (err error) {
 			run, err = link.client.Adopt(ctx, run)
 			return err
@@ -171,7 +180,7 @@ func (n *Node) handToKeeper(a *allocation, id string, live *liveRun) {
 			n.observe(link, run)
 			n.reattach()
 		})
-	}()
+	})
 }
 
 // listScopes asks systemd for the scopes, and plans again with its answer. Nothing else waits for that.
@@ -182,16 +191,12 @@ func (n *Node) listScopes() {
 	}
 	link.listing = true
 	again := link.scopes != nil
-	go func() {
+	pace.Go(func() {
 		for ; ; again = true {
-			if again {
-				select {
-				case <-link.client.Done():
-					return
-				case <-time.After(retryDelay):
-				}
+			if again && !link.outlasts(retryDelay) {
+				return
 			}
-			ctx, cancel := context.WithTimeout(n.ctx, systemdPatience)
+			ctx, cancel := pace.WithTimeout(n.ctx, systemdPatience)
 			live, err := n.Systemd.ListLive(ctx, n.Instance.ScopePattern())
 			cancel()
 			if err != nil {
@@ -207,16 +212,16 @@ func (n *Node) listScopes() {
 			})
 			return
 		}
-	}()
+	})
 }
 
 // locateStray finds the cgroup of a scope that no run accounts for. An empty one is what a start that
 // was cut short leaves, and is removed.
 func (n *Node) locateStray(scope string) {
-	ctx, cancel := context.WithTimeout(n.ctx, systemdPatience)
+	ctx, cancel := pace.WithTimeout(n.ctx, systemdPatience)
 	defer cancel()
 	group, found := n.scopeCgroup(ctx, scope)
-	if populated, err := group.Populated(); found && err == nil && !populated {
+	if populated, err := n.Host.Populated(group); found && err == nil && !populated {
 		_ = n.Systemd.Stop(ctx, scope) // it does no harm if it stays
 	}
 	n.post(func() {
@@ -229,7 +234,7 @@ func (n *Node) locateStray(scope string) {
 	})
 }
 
-func (s stray) alive() bool {
-	populated, err := s.cgroup.Populated()
+func (n *Node) alive(s stray) bool {
+	populated, err := n.Host.Populated(s.cgroup)
 	return s.cgroup.Path != "" && (populated || err != nil)
 }

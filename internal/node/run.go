@@ -4,13 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
+	"maps"
+	"slices"
 	"time"
 
 	"holdfast/cgroup"
 	"holdfast/internal/crashpoint"
 	"holdfast/internal/keeper"
 	"holdfast/internal/lifecycle"
+	"holdfast/internal/pace"
 	"holdfast/internal/paths"
 )
 
@@ -64,7 +66,8 @@ func (n *Node) drive(a *allocation, task *lifecycle.Task) {
 	case task.Phase == lifecycle.Ending:
 		if !live.emptying {
 			live.emptying = true
-			go n.empty(a, *run, n.link)
+			ended, link := *run, n.link
+			pace.Go(func() { n.empty(a, ended, link) })
 		}
 	case run.Stop != nil && live.launch == launchDue:
 		n.neverRan(a, run.ID, run.Stop.Order.Reason, false)
@@ -85,20 +88,20 @@ func (n *Node) driveStop(a *allocation, task *lifecycle.Task, live *liveRun) {
 		n.stops = append(n.stops, run.Stop.Schedule)
 	}
 	if live.backstop.IsZero() {
-		live.backstop = time.Now().Add(run.Stop.Within + backstopSlack)
+		live.backstop = pace.Now().Add(run.Stop.Within + backstopSlack)
 	}
 	switch {
-	case time.Now().Before(live.backstop):
+	case pace.Now().Before(live.backstop):
 		a.wakeAt(live.backstop)
 	case task.Phase == lifecycle.Running:
 		n.decideFor(a, run.ID, func(m *lifecycle.Machine, task *lifecycle.Task) {
 			// The keeper may have recorded an exit that it has not told us of.
-			if seen, found := recordedRun(n.Instance, n.exits, run.ID); found {
+			if seen, found := n.recordedRun(run.ID); found {
 				m.Observe(task, seen)
 			}
 			m.Lost(task, "it had not ended in time, so the agent killed it")
 		})
-	case time.Now().Before(live.backstop.Add(killPatience)):
+	case pace.Now().Before(live.backstop.Add(killPatience)):
 		a.wakeAt(live.backstop.Add(killPatience))
 	case !live.stuck:
 		live.stuck = true
@@ -106,6 +109,14 @@ func (n *Node) driveStop(a *allocation, task *lifecycle.Task, live *liveRun) {
 		n.logger(a).Error(fmt.Sprintf("%s %s: %s", a.Alloc.Name(), task.Name, reason), "task", task.Name)
 		n.decideFor(a, run.ID, func(m *lifecycle.Machine, task *lifecycle.Task) { m.Delayed(task, reason) })
 	}
+}
+
+func (n *Node) recordedRun(id string) (keeper.Run, bool) {
+	if seen, err := n.Host.KeptRun(id); err == nil {
+		return seen, true
+	}
+	seen, found := n.exits[id]
+	return seen, found
 }
 
 // recordedRun reads the keeper's record of a run without the keeper.
@@ -125,10 +136,10 @@ func (n *Node) sendStops() {
 	crashpoint.StopAssigned.Pass()
 	orders, link := n.stops, n.link
 	n.stops = nil
-	go func() {
+	pace.Go(func() {
 		_ = link.do(n.ctx, func(ctx context.Context) error { return link.client.Stop(ctx, orders) }) // the next link sends them again
 		crashpoint.StopHandedOn.Pass()
-	}()
+	})
 }
 
 // empty makes sure that an ended run's processes are gone and its output is in the logs.
@@ -142,7 +153,7 @@ func (n *Node) empty(a *allocation, run lifecycle.Run, link *keeperLink) {
 		}
 		crashpoint.Emptied.Pass()
 		if link != nil {
-			ctx, cancel := context.WithTimeout(n.ctx, flushPatience)
+			ctx, cancel := pace.WithTimeout(n.ctx, flushPatience)
 			kept, _ := link.client.Flush(ctx, run.ID) // else the keeper writes it when it can
 			cancel()
 			dropped = kept.DroppedBytes
@@ -169,16 +180,16 @@ func (n *Node) empty(a *allocation, run lifecycle.Run, link *keeperLink) {
 // awaitEmpty returns false if the agent ends first.
 func (n *Node) awaitEmpty(a *allocation, run string, group cgroup.Group) bool {
 	for n.ctx.Err() == nil {
-		if err := group.Kill(); err != nil {
+		if err := n.Host.Kill(group); err != nil {
 			n.Log.Warn(fmt.Sprintf("cannot kill what is left in %s: %v", group.Path, err))
 		}
-		ctx, cancel := context.WithTimeout(n.ctx, killPatience)
-		err := n.watcher.WaitEmpty(ctx, group)
+		ctx, cancel := pace.WithTimeout(n.ctx, killPatience)
+		err := n.Host.WaitEmpty(ctx, group)
 		cancel()
 		if err == nil {
 			return true
 		}
-		if pids, _ := group.Processes(); errors.Is(err, context.DeadlineExceeded) {
+		if pids, _ := n.Host.Processes(group); errors.Is(err, context.DeadlineExceeded) {
 			n.post(func() {
 				n.decideFor(a, run, func(m *lifecycle.Machine, task *lifecycle.Task) { m.Unkillable(task, pids) })
 			})
@@ -213,8 +224,11 @@ func (a *allocation) retire(run string, finished finishedRun) {
 }
 
 func (n *Node) forgetFinished(a *allocation) {
-	for run, finished := range a.finished {
-		if a.saved >= finished.change && n.link != nil {
+	if len(a.finished) == 0 {
+		return
+	}
+	for _, run := range slices.Sorted(maps.Keys(a.finished)) {
+		if finished := a.finished[run]; a.saved >= finished.change && n.link != nil {
 			delete(a.finished, run)
 			n.forget(run, finished.unusedScope)
 		}
@@ -228,16 +242,16 @@ func (n *Node) forget(run, unusedScope string) {
 	delete(n.exits, run)
 	delete(link.kept, run)
 	n.forgetting++
-	go func() {
+	pace.Go(func() {
 		if link.do(n.ctx, func(ctx context.Context) error { return link.client.Forget(ctx, run) }) == nil {
 			crashpoint.Forgotten.Pass()
-			_ = os.Remove(n.records.ExitFile(run)) // one from an earlier boot, if any
+			n.Host.RemoveExit(run) // one from an earlier boot, if any
 		}
 		if unusedScope != "" {
 			n.discardScope(unusedScope)
 		}
 		n.post(func() { n.forgetting-- })
-	}()
+	})
 }
 
 // observe takes in the keeper's record of a run.

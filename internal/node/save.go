@@ -2,9 +2,9 @@ package node
 
 import (
 	"fmt"
-	"time"
 
 	"holdfast/internal/model"
+	"holdfast/internal/pace"
 	"holdfast/internal/records"
 )
 
@@ -44,7 +44,7 @@ func (n *Node) save() {
 	}
 	s.unsaved, s.removed, s.busy = map[*allocation]bool{}, nil, true
 
-	go func() {
+	pace.Go(func() {
 		// Removal first: it makes room on a full disk.
 		var removeErr error
 		if len(ids) > 0 {
@@ -62,7 +62,7 @@ func (n *Node) save() {
 				}
 			}
 		})
-	}()
+	})
 }
 
 func (n *Node) saved(changes map[*allocation]uint64, err error) {
@@ -82,7 +82,7 @@ func (n *Node) saved(changes map[*allocation]uint64, err error) {
 		s.busy = false
 		return
 	}
-	time.AfterFunc(retryDelay, func() { n.post(func() { s.busy = false }) })
+	pace.AfterFunc(retryDelay, func() { n.post(func() { s.busy = false }) })
 }
 
 func saveWarning(err error) string {

@@ -1,10 +1,13 @@
 package node
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"holdfast/internal/keeper"
 	"holdfast/internal/lifecycle"
+	"holdfast/internal/pace"
 )
 
 const (
@@ -34,7 +37,7 @@ type vacating struct {
 // Nothing starts afterwards, nor at all if it is called before Run. The work is owed: the next agent starts it again.
 func (n *Node) Vacate(departure Departure) <-chan struct{} {
 	done := make(chan struct{})
-	hold := lifecycle.Hold{Reason: departure.Reason, Since: time.Now(), BatchGrace: departure.BatchGrace, PoststopLimit: poststopLimit}
+	hold := lifecycle.Hold{Reason: departure.Reason, Since: pace.Now(), BatchGrace: departure.BatchGrace, PoststopLimit: poststopLimit}
 	n.post(func() {
 		n.vacating = &vacating{evacuation: evacuation{hold: hold, keepSystemJobs: departure.KeepSystemJobs}, done: done}
 		n.touchAll()
@@ -62,7 +65,7 @@ func (n *Node) vacated(a *allocation) bool {
 }
 
 func (n *Node) keeperGivenUp() bool {
-	return n.vacating != nil && n.link == nil && time.Since(n.vacating.hold.Since) > vacatePatience
+	return n.vacating != nil && n.link == nil && pace.Now().Sub(n.vacating.hold.Since) > vacatePatience
 }
 
 func (n *Node) finishVacating() {
@@ -73,10 +76,8 @@ func (n *Node) finishVacating() {
 	if straysLeft := n.stopStrays(); straysLeft || !v.systemTurn || n.link == nil && !n.keeperGivenUp() {
 		return
 	}
-	for _, a := range n.allocs {
-		if !v.spares(a) && !n.vacated(a) {
-			return
-		}
+	if n.awaits(&v.evacuation) {
+		return
 	}
 	close(v.done)
 	v.done = nil
@@ -88,7 +89,8 @@ func (n *Node) stopStrays() (left bool) {
 	if link == nil {
 		return false
 	}
-	for _, s := range n.strays {
+	for _, scope := range slices.Sorted(maps.Keys(n.strays)) {
+		s := n.strays[scope]
 		seen, kept := link.kept[s.run]
 		if !kept || seen.Exit != nil || seen.Stop != nil && seen.Stop.Killed {
 			continue

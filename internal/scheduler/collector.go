@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"holdfast/internal/mailbox"
+	"holdfast/internal/pace"
 	"holdfast/internal/state"
 )
 
@@ -17,13 +18,8 @@ const garbageInterval = time.Minute
 func Collect(ctx context.Context, st *state.State, log *slog.Logger, retention func() Retention) {
 	touched := mailbox.New[struct{}]()
 	st.Observe(func(state.Touched) { touched.Signal() })
-	for {
-		// The wait comes first, so that a burst of ends is collected together, and past its grace.
-		select {
-		case <-time.After(garbageGrace):
-		case <-ctx.Done():
-			return
-		}
+	// The wait comes first, so that a burst of ends is collected together, and past its grace.
+	for pace.Sleep(ctx, garbageGrace) {
 		keep := retention()
 		garbage, err := CollectOnce(ctx, st, keep)
 		switch {
@@ -34,15 +30,10 @@ func Collect(ctx context.Context, st *state.State, log *slog.Logger, retention f
 		case len(garbage.Allocs) > 0:
 			log.Info(fmt.Sprintf("removing %d ended allocations with their logs", len(garbage.Allocs)))
 		}
-		var again <-chan time.Time
 		if garbage.Left || err != nil {
-			again = time.After(min(garbageInterval, keep.MaxAge) - garbageGrace)
-		}
-		select {
-		case <-touched.Ready():
-		case <-again:
-		case <-ctx.Done():
-			return
+			pace.AwaitFor(ctx, touched.Ready(), min(garbageInterval, keep.MaxAge)-garbageGrace)
+		} else {
+			pace.Await(ctx, touched.Ready())
 		}
 	}
 }
@@ -51,7 +42,7 @@ func Collect(ctx context.Context, st *state.State, log *slog.Logger, retention f
 func CollectOnce(ctx context.Context, st *state.State, keep Retention) (Garbage, error) {
 	var garbage Garbage
 	_, err := st.Change(ctx, func(view *state.View) (state.Update, error) {
-		garbage = FindGarbage(view, keep, time.Now())
+		garbage = FindGarbage(view, keep, pace.Now())
 		return garbage.Update, nil
 	})
 	return garbage, err

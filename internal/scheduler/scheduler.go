@@ -4,7 +4,6 @@ package scheduler
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -13,11 +12,10 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"holdfast/internal/crashpoint"
 	"holdfast/internal/mailbox"
 	"holdfast/internal/model"
+	"holdfast/internal/pace"
 	"holdfast/internal/state"
 	"holdfast/internal/store"
 )
@@ -44,7 +42,7 @@ type Scheduler struct {
 // New returns a Scheduler that has yet to look at any job.
 func New(st *state.State, log *slog.Logger) *Scheduler {
 	s := &Scheduler{
-		state: st, log: log, touched: mailbox.New[state.Touched](), awake: time.Now(),
+		state: st, log: log, touched: mailbox.New[state.Touched](), awake: pace.Now(),
 		waitingForRoom: map[model.JobKey]bool{}, wakes: map[model.JobKey]time.Time{},
 	}
 	st.Observe(s.touched.Put)
@@ -56,47 +54,38 @@ func New(st *state.State, log *slog.Logger) *Scheduler {
 func (s *Scheduler) Run(ctx context.Context) {
 	for ctx.Err() == nil {
 		s.Pass(ctx)
-		var due <-chan time.Time
-		if len(s.wakes) > 0 {
-			due = time.After(min(longestSleep, time.Until(slices.MinFunc(slices.Collect(maps.Values(s.wakes)), time.Time.Compare))))
+		if len(s.wakes) == 0 {
+			pace.Await(ctx, s.touched.Ready())
+			continue
 		}
-		select {
-		case <-s.touched.Ready():
-		case <-due:
-		case <-ctx.Done():
-		}
+		next := slices.MinFunc(slices.Collect(maps.Values(s.wakes)), time.Time.Compare)
+		pace.AwaitFor(ctx, s.touched.Ready(), min(longestSleep, next.Sub(pace.Now())))
 	}
 }
 
 // Pass plans every job that needs it, and stores the plans. It must not be called during Run.
 func (s *Scheduler) Pass(ctx context.Context) {
-	now := time.Now().Round(0).UTC() // as it reads back from the store
+	now := pace.Now().Round(0).UTC() // as it reads back from the store
 	var keys []model.JobKey
 	var plans []Plan
 	var drains state.Update
 	touched := s.touched.Take()
 	s.state.Read(func(view *state.View) {
 		keys, drains = s.due(view, touched, now), CompleteDrains(view, now)
-		var seed [32]byte
-		_, _ = rand.Read(seed[:]) // never fails
-		planner := NewPlanner(view, now, s.awake, seed)
+		planner := NewPlanner(view, now, s.awake, pace.Seed())
 		for _, key := range keys {
 			plans = append(plans, planner.Plan(key))
 		}
 	})
 
 	errs := make([]error, len(keys))
-	var writers errgroup.Group
-	writers.SetLimit(parallelWrites)
+	var writes []func()
 	for i, plan := range plans {
 		if len(plan.Update.Steps) > 0 {
-			writers.Go(func() error {
-				_, errs[i] = s.state.Apply(ctx, plan.Update)
-				return nil
-			})
+			writes = append(writes, func() { _, errs[i] = s.state.Apply(ctx, plan.Update) })
 		}
 	}
-	_ = writers.Wait() // the errors are in errs
+	pace.All(parallelWrites, writes)
 	// The next pass tries again, and a conflict causes one.
 	if _, err := s.state.Apply(ctx, drains); err != nil && !errors.Is(err, store.ErrConflict) && ctx.Err() == nil {
 		s.log.Error("cannot record the end of a drain: " + err.Error())
