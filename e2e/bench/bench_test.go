@@ -8,44 +8,26 @@ import (
 	"time"
 )
 
-func roundsWithStarts(starts ...float64) []round {
+func starts(times ...float64) []round {
 	var rounds []round
-	for _, start := range starts {
-		r := round{}
-		for _, f := range figures {
-			r[f.name] = 1
-		}
-		r[startAll] = start
-		rounds = append(rounds, r)
+	for _, took := range times {
+		rounds = append(rounds, round{startAll: took})
 	}
 	return rounds
 }
 
-func TestTheMedianIsJudged(t *testing.T) {
-	for _, c := range []struct {
-		name   string
-		rounds []round
-		tasks  int
-		row    string
-		missed bool
-	}{
-		{"one slow round", roundsWithStarts(9000, 1000, 2000), 200, `runs +2000 ms +1000-9000 +3000 ms +met`, false},
-		{"one fast round", roundsWithStarts(1000, 3000, 3200, 9000), 200, `runs +3100 ms +1000-9000 +3000 ms +MISSED`, true},
-		{"more tasks than the targets are for", roundsWithStarts(9000), 1000, `runs +9000 ms +9000-9000 *\n`, false},
+func TestRatiosOfMediansAreJudged(t *testing.T) {
+	for want, all := range map[string]results{
+		`faster than Nomad +at least 30 +40 +met`:           {ours: starts(9000, 500, 1000), nomads: starts(40000)},
+		`faster than Nomad +at least 30 +20 +MISSED`:        {ours: starts(500, 1000, 3000, 9000), nomads: starts(40000)},
+		`times the floor +at most 2 +2.5 +MISSED`:           {ours: starts(1000), floors: starts(400)},
+		`times the floor +at most 2 +NaN +NOT MEASURED`:     {ours: starts(1000), floors: append(starts(900), round{})},
+		`start all, times that of 200 +at most 12 +11 +met`: {ours: starts(1000), oursLarge: starts(11000)},
 	} {
 		var out strings.Builder
-		err := report(&out, c.rounds, c.tasks)
-		if (err != nil) != c.missed || !regexp.MustCompile(c.row).MatchString(out.String()) {
-			t.Errorf("%s: got %v, and:\n%s", c.name, err, &out)
+		if err := report(&out, all); err == nil || !regexp.MustCompile(want).MatchString(out.String()) {
+			t.Errorf("want an error for the other targets, and %q; got %v, and:\n%s", want, err, &out)
 		}
-	}
-}
-
-func TestAnUnmeasuredFigureIsNotMet(t *testing.T) {
-	rounds := roundsWithStarts(1000, 1000)
-	delete(rounds[1], stopAll)
-	if err := report(new(strings.Builder), rounds, targetTasks); err == nil {
-		t.Error("the report passed")
 	}
 }
 

@@ -1,5 +1,5 @@
-// Command bench measures holdfast on test nodes, prints each figure beside its target,
-// and exits 1 if one is missed. docs/performance.md describes the method.
+// Command bench measures holdfast, Nomad and the floor on test nodes, prints the figures and their ratios,
+// and exits 1 if a target is missed. docs/performance.md describes the method.
 package main
 
 import (
@@ -19,21 +19,39 @@ import (
 
 const (
 	nodeDeb       = "/root/holdfast.deb"
-	roundPatience = 10 * time.Minute
+	nodeNomad     = "/usr/local/bin/nomad"
+	roundPatience = 15 * time.Minute
 )
 
 type settings struct {
-	deb           string
-	tasks, rounds int
-	idle          time.Duration
+	deb, nomad                       string
+	rounds, nomadRounds, largeRounds int
+	idle                             time.Duration
+	// only is the one series that a copy of this program measures inside a node.
+	only series
 }
 
+// series is the rounds of one subject at one size.
+type series struct {
+	subject string
+	tasks   int
+}
+
+var (
+	ours, oursLarge    = series{"holdfast", targetTasks}, series{"holdfast", largeTasks}
+	floors, floorLarge = series{"floor", targetTasks}, series{"floor", largeTasks}
+	nomads             = series{"Nomad", targetTasks}
+)
+
 func main() {
-	var s settings
+	s := settings{nomad: os.Getenv("HOLDFAST_NOMAD")}
 	flag.StringVar(&s.deb, "deb", "", "the `package` to measure")
-	flag.IntVar(&s.tasks, "tasks", targetTasks, "the `number` of tasks in the job")
-	flag.IntVar(&s.rounds, "rounds", 5, "the `number` of rounds, each on a new node")
+	flag.IntVar(&s.rounds, "rounds", 5, "the `number` of rounds of holdfast and of the floor, each on a new node")
+	flag.IntVar(&s.nomadRounds, "nomad-rounds", 3, "the `number` of rounds of Nomad, which needs 11 GiB of memory")
+	flag.IntVar(&s.largeRounds, "large-rounds", 3, "the `number` of rounds with 2,000 tasks")
 	flag.DurationVar(&s.idle, "idle", 30*time.Second, "how long each round watches the idle node")
+	flag.StringVar(&s.only.subject, "subject", "", "used inside the node")
+	flag.IntVar(&s.only.tasks, "tasks", 0, "used inside the node")
 	flag.Parse()
 
 	ctx, _ := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
@@ -48,35 +66,49 @@ func main() {
 }
 
 func runRounds(ctx context.Context, s settings) error {
-	if s.deb == "" {
+	switch {
+	case s.deb == "":
 		return errors.New("-deb is missing; make bench sets it")
+	case s.rounds < 1 || s.idle <= 0:
+		return errors.New("-rounds and -idle must be above zero")
+	case s.nomad == "" && s.nomadRounds > 0:
+		return errors.New("there is no Nomad 1.11.3 to compare with; put it on PATH, or pass -nomad-rounds 0")
 	}
-	if s.tasks < 1 || s.rounds < 1 || s.idle <= 0 {
-		return errors.New("-tasks, -rounds and -idle must be above zero")
-	}
-	rounds := make([]round, s.rounds)
-	for i := range rounds {
-		fmt.Fprintf(os.Stderr, "Round %d of %d\n", i+1, s.rounds)
-		var err error
-		if rounds[i], err = runRoundInNode(ctx, s); err != nil {
-			return err
+	wanted := map[series]int{ours: s.rounds, floors: s.rounds, nomads: s.nomadRounds, oursLarge: s.largeRounds, floorLarge: s.largeRounds}
+	all := results{}
+	// In turns, so that a machine that slows down does so for all.
+	for i := range max(s.rounds, s.nomadRounds, s.largeRounds) {
+		for _, one := range columns {
+			if i >= wanted[one] {
+				continue
+			}
+			fmt.Fprintf(os.Stderr, "%s, round %d of %d\n", one, i+1, wanted[one])
+			figures, err := runRoundInNode(ctx, s, one)
+			if err != nil {
+				return err
+			}
+			all[one] = append(all[one], figures)
 		}
 	}
-	fmt.Printf("\nTasks: %d. Rounds: %d. Node: Debian %s in a container.\n\n", s.tasks, s.rounds, innode.Suite())
-	return report(os.Stdout, rounds, s.tasks)
+	fmt.Printf("\nNode: Debian %s in a container. Medians, with the range of the rounds.\n\n", innode.Suite())
+	return report(os.Stdout, all)
 }
 
 // runRoundInNode has a copy of this program do the measuring, so that no figure includes the way into the node.
-func runRoundInNode(ctx context.Context, s settings) (figures round, err error) {
+func runRoundInNode(ctx context.Context, s settings, one series) (figures round, err error) {
 	node, err := innode.Start(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, node.Close()) }()
-	if err := node.CopyIn(ctx, s.deb, nodeDeb); err != nil {
+	from, to := s.deb, nodeDeb
+	if one == nomads {
+		from, to = s.nomad, nodeNomad
+	}
+	if err := node.CopyIn(ctx, from, to); err != nil {
 		return nil, err
 	}
-	result, err := node.Run(ctx, innode.Self, "-deb", nodeDeb, "-tasks", strconv.Itoa(s.tasks), "-idle", s.idle.String())
+	result, err := node.Run(ctx, innode.Self, "-subject", one.subject, "-tasks", strconv.Itoa(one.tasks), "-idle", s.idle.String())
 	if err != nil {
 		return nil, err
 	} else if result.Code != 0 {
@@ -89,7 +121,8 @@ func runRoundInNode(ctx context.Context, s settings) (figures round, err error) 
 func runRoundHere(ctx context.Context, s settings) error {
 	ctx, cancel := context.WithTimeout(ctx, roundPatience)
 	defer cancel()
-	figures, err := measure(ctx, holdfast{deb: s.deb}, s.tasks, s.idle)
+	subjects := map[string]subject{ours.subject: newHoldfast(), nomads.subject: newNomad(), floors.subject: newFloor()}
+	figures, err := measure(ctx, subjects[s.only.subject], s.only, s.idle)
 	if err != nil {
 		return err
 	}

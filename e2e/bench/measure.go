@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"strconv"
 	"time"
 )
 
@@ -10,7 +11,9 @@ const (
 	// A subject is at rest once it and systemd use under 1 % of a core for this long.
 	restWindow = 500 * time.Millisecond
 	// One that never rests is measured as it is.
-	restPatience = 15 * time.Second
+	restPatience = 10 * time.Second
+	// What takes milliseconds is done this often in a round, for the median.
+	repeats = 7
 )
 
 // round holds one round's figures by name, each in its figure's unit.
@@ -23,39 +26,42 @@ type meter struct {
 	figures round
 }
 
-func measure(ctx context.Context, s subject, tasks int, idle time.Duration) (round, error) {
+func measure(ctx context.Context, s subject, of series, idle time.Duration) (round, error) {
 	notes, err := openNotes(ctx)
 	if err != nil {
 		return nil, err
 	}
-	one, many := job{"one", 1, scriptPath}, job{"many", tasks, scriptPath}
-	if err := errors.Join(s.install(ctx), s.prepare(one), s.prepare(many)); err != nil {
+	if err := s.install(ctx); err != nil {
 		return nil, err
 	}
-	m := meter{subject: s, notes: notes, figures: round{}}
+	m, many := meter{subject: s, notes: notes, figures: round{}}, job{"many", of.tasks, scriptPath}
 	var last note
 	timed := func(figure, event string, count int, order func() error) func() error {
 		return func() (err error) {
-			last, err = m.timeToNotes(figure, event, count, order)
+			last, m.figures[figure], err = m.timeToNotes(event, count, order)
 			return err
 		}
 	}
-	for _, step := range []func() error{
+	steps := []func() error{
 		func() error { return m.memory(ctx, emptyMemory) },
-		timed(startOne, "started", 1, func() error { return s.submit(ctx, one) }),
-		timed(stopOne, "stopped", 1, func() error { return s.stop(ctx, one) }),
-		timed(startAll, "started", tasks, func() error { return s.submit(ctx, many) }),
+		func() error { return m.oneAtATime(ctx, "one", startOne, stopOne) },
+		timed(startAll, "started", of.tasks, func() error { return s.submit(ctx, many) }),
 		func() error { return s.settle(ctx, many) },
-		func() error { return errors.Join(m.memory(ctx, memory), m.idle(ctx, idle)) },
-		func() error { return m.listing(ctx) },
+		func() error { return m.idle(ctx, idle) },
+		func() error { return m.memory(ctx, memory) },
+		func() error { return m.listing(ctx, many) },
 		timed(regainControl, "poked", 1, func() error {
 			if err := s.restart(ctx); err != nil {
 				return err
 			}
 			return s.poke(ctx, last.task)
 		}),
-		timed(stopAll, "stopped", tasks, func() error { return s.stop(ctx, many) }),
-	} {
+		timed(stopAll, "stopped", of.tasks, func() error { return s.stop(ctx, many) }),
+	}
+	if of == ours {
+		steps = append(steps, func() error { return m.pump(ctx) })
+	}
+	for _, step := range steps {
 		if err := m.awaitRest(ctx); err != nil {
 			return nil, err
 		}
@@ -67,21 +73,51 @@ func measure(ctx context.Context, s subject, tasks int, idle time.Duration) (rou
 }
 
 // timeToNotes measures from before an order to the last task's note of its effect.
-func (m meter) timeToNotes(figure, event string, count int, order func() error) (note, error) {
+func (m meter) timeToNotes(event string, count int, order func() error) (note, float64, error) {
 	began := time.Now()
 	if err := order(); err != nil {
-		return note{}, err
+		return note{}, 0, err
 	}
 	last, err := m.notes.await(event, count)
-	m.figures[figure] = milliseconds(last.at.Sub(began))
-	return last, err
+	return last, milliseconds(last.at.Sub(began)), err
 }
 
-func (m meter) listing(ctx context.Context) error {
-	began := time.Now()
-	err := m.subject.list(ctx)
-	m.figures[listTasks] = milliseconds(time.Since(began))
-	return err
+// oneAtATime starts and stops jobs of one task. Each order waits for what the last one set off to be over.
+func (m meter) oneAtATime(ctx context.Context, name, startFigure, stopFigure string) error {
+	times := map[string][]float64{}
+	for i := range repeats {
+		one := job{name + strconv.Itoa(i), 1, scriptPath}
+		for _, order := range []struct {
+			figure, event string
+			give          func(context.Context, job) error
+		}{{startFigure, "started", m.subject.submit}, {stopFigure, "stopped", m.subject.stop}} {
+			_, took, err := m.timeToNotes(order.event, 1, func() error { return order.give(ctx, one) })
+			if err != nil {
+				return err
+			}
+			times[order.figure] = append(times[order.figure], took)
+			time.Sleep(restWindow)
+		}
+	}
+	for figure, all := range times {
+		m.figures[figure] = median(all)
+	}
+	return nil
+}
+
+func (m meter) listing(ctx context.Context, j job) error {
+	var times []float64
+	for range repeats {
+		began := time.Now()
+		if err := m.subject.list(ctx, j); errors.Is(err, errors.ErrUnsupported) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		times = append(times, milliseconds(time.Since(began)))
+	}
+	m.figures[listTasks] = median(times)
+	return nil
 }
 
 func (m meter) memory(ctx context.Context, figure string) error {
@@ -101,6 +137,9 @@ func (m meter) memory(ctx context.Context, figure string) error {
 }
 
 func (m meter) idle(ctx context.Context, window time.Duration) error {
+	if parts, err := m.subject.processes(ctx); err != nil || len(parts) == 0 {
+		return err
+	}
 	seen, err := m.watch(ctx, window)
 	for part, used := range seen.parts {
 		for figure, value := range map[string]float64{

@@ -16,8 +16,8 @@ const (
 	scriptPath = workDir + "/task.bash"
 
 	// A note takes its time from the task's own clock, without a fork.
-	taskScript = `note() { echo "$1 $NOMAD_ALLOC_ID ${EPOCHREALTIME/[.,]/}" >` + notesPath + `; }
-trap 'note stopped; exit' INT TERM
+	noteFunction = `note() { echo "$1 $NOMAD_ALLOC_ID ${EPOCHREALTIME/[.,]/}" >` + notesPath + "; }\n"
+	taskScript   = noteFunction + `trap 'note stopped; exit' INT TERM
 trap 'note poked' USR1
 note started
 sleep infinity &

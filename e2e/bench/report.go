@@ -3,14 +3,11 @@ package main
 import (
 	"fmt"
 	"io"
-	"maps"
+	"math"
 	"slices"
 	"strings"
 	"text/tabwriter"
 )
-
-// The targets are set for a job of this size. They also hold for a smaller one.
-const targetTasks = 200
 
 const (
 	startAll      = "Submit -> the last task runs"
@@ -25,83 +22,81 @@ const (
 	emptyMemory   = "No tasks: memory (PSS)"
 	startOne      = "One task: start"
 	stopOne       = "One task: stop"
+	logPump       = "Log pump"
+	startBeside   = "One task beside a flood: start"
+	stopBeside    = "One task beside a flood: stop"
+
+	keeperPart = "keeper"
 )
 
-type figure struct {
-	name, unit string
-	decimals   int
-	// target is the most that the median may be, or 0 for none.
-	target float64
+var columns = []series{ours, nomads, floors, oursLarge, floorLarge}
+
+var rows = []struct {
+	figure, unit string
+	decimals     int
+}{
+	{startAll, "ms", 0}, {stopAll, "ms", 0}, {regainControl, "ms", 0},
+	{memory, "MiB", 1}, {partOf(memory, keeperPart), "MiB", 1}, {processCount, "", 0}, {threadCount, "", 0},
+	{idleCPU, "%", 3}, {idleSwitches, "/s", 1}, {listTasks, "ms", 0}, {emptyMemory, "MiB", 1},
+	{startOne, "ms", 1}, {stopOne, "ms", 1}, {logPump, "MB/s", 0}, {startBeside, "ms", 1}, {stopBeside, "ms", 1},
 }
 
-var figures = []figure{
-	{startAll, "ms", 0, 3000},
-	{stopAll, "ms", 0, 300},
-	{regainControl, "ms", 0, 500},
-	{memory, "MiB", 1, 60},
-	{processCount, "", 0, 0},
-	{threadCount, "", 0, 0},
-	{idleCPU, "%", 3, 0},
-	// No polling: one tick of a Go timer wakes several threads, so even a loop at 1 Hz misses this.
-	{idleSwitches, "/s", 1, 2},
-	{listTasks, "ms", 0, 0},
-	{emptyMemory, "MiB", 1, 0},
-	{startOne, "ms", 0, 0},
-	{stopOne, "ms", 0, 0},
-}
+func (s series) String() string { return fmt.Sprintf("%s, %d tasks", s.subject, s.tasks) }
 
 // partOf names one part's share of a figure.
-func partOf(figure, part string) string { return figure + "/" + part }
+func partOf(figure, part string) string { return figure + ", " + part }
 
-// report prints the table, and returns an error if a target is missed.
-func report(out io.Writer, rounds []round, tasks int) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "Figure\tMedian\tRange\tTarget\t")
-	var missed []string
-	for _, f := range figures {
-		values := valuesOf(rounds, f.name)
-		if len(values) < len(rounds) {
-			return fmt.Errorf("a round did not measure %q", f.name)
-		}
-		target, verdict := "", ""
-		if f.target > 0 && tasks <= targetTasks {
-			target, verdict = fmt.Sprintf("%g %s", f.target, f.unit), "met"
-			if median(values) > f.target {
-				verdict, missed = "MISSED", append(missed, f.name)
-			}
-		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", f.name, f.summary(values), target, verdict)
-		for _, name := range slices.Sorted(maps.Keys(rounds[0])) {
-			if part, ok := strings.CutPrefix(name, partOf(f.name, "")); ok {
-				fmt.Fprintf(table, "  %s\t%s\t\t\n", part, f.summary(valuesOf(rounds, name)))
-			}
-		}
-	}
-	if err := table.Flush(); err != nil {
-		return err
-	}
-	if len(missed) > 0 {
-		return fmt.Errorf("missed: %s", strings.Join(missed, "; "))
-	}
-	return nil
-}
+// results holds the rounds of each series.
+type results map[series][]round
 
-func (f figure) summary(sorted []float64) string {
-	return fmt.Sprintf("%.*f %s\t%.*f-%.*f", f.decimals, median(sorted), f.unit, f.decimals, sorted[0], f.decimals, sorted[len(sorted)-1])
-}
-
-// valuesOf returns a figure's values in rising order.
-func valuesOf(rounds []round, name string) []float64 {
+// values returns a figure of every round, or nothing if one round lacks it.
+func (r results) values(of series, figure string) []float64 {
 	var values []float64
-	for _, r := range rounds {
-		if value, ok := r[name]; ok {
-			values = append(values, value)
+	for _, round := range r[of] {
+		value, measured := round[figure]
+		if !measured {
+			return nil
 		}
+		values = append(values, value)
 	}
-	slices.Sort(values)
 	return values
 }
 
-func median(sorted []float64) float64 {
+// median is NaN for no values, which meets no target.
+func median(values []float64) float64 {
+	if len(values) == 0 {
+		return math.NaN()
+	}
+	sorted := slices.Sorted(slices.Values(values))
 	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
+
+// report prints the figures and the targets, and returns an error unless every target is met.
+func report(out io.Writer, all results) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprint(table, "Figure\t")
+	for _, column := range columns {
+		fmt.Fprintf(table, "%s\t", column)
+	}
+	for _, row := range rows {
+		fmt.Fprintf(table, "\n%s\t", row.figure)
+		for _, column := range columns {
+			if values := all.values(column, row.figure); len(values) > 0 {
+				fmt.Fprintf(table, "%.*f %s (%.*f-%.*f)", row.decimals, median(values), row.unit, row.decimals, slices.Min(values), row.decimals, slices.Max(values))
+			}
+			fmt.Fprint(table, "\t")
+		}
+	}
+	fmt.Fprint(table, "\n\nTarget\tWanted\tMeasured\t\n")
+	var unmet []string
+	for _, t := range targets {
+		value, verdict := t.judge(all)
+		if fmt.Fprintf(table, "%s\t%s %g\t%.3g\t%s\n", t.name, t.bound, t.limit, value, verdict); verdict != met {
+			unmet = append(unmet, t.name)
+		}
+	}
+	if err := table.Flush(); err != nil || len(unmet) == 0 {
+		return err
+	}
+	return fmt.Errorf("missed, or not measured: %s", strings.Join(unmet, "; "))
 }

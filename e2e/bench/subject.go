@@ -1,13 +1,16 @@
 package main
 
-import "context"
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"strings"
+)
 
 // subject is a program that runs tasks. It gives orders and takes no measurements.
 type subject interface {
 	// install returns once the subject takes jobs.
 	install(ctx context.Context) error
-	// prepare does what precedes a submission, such as writing a job file.
-	prepare(j job) error
 	// submit and stop need not wait for the tasks.
 	submit(ctx context.Context, j job) error
 	stop(ctx context.Context, j job) error
@@ -17,8 +20,8 @@ type subject interface {
 	restart(ctx context.Context) error
 	// poke sends SIGUSR1 to the task that gave this ID in its notes.
 	poke(ctx context.Context, id string) error
-	// list runs the command that shows the tasks.
-	list(ctx context.Context) error
+	// list runs the command that shows a job's tasks, or returns errors.ErrUnsupported.
+	list(ctx context.Context, j job) error
 	// processes returns the PIDs of the subject's own processes, by part.
 	processes(ctx context.Context) (map[string][]int, error)
 }
@@ -28,4 +31,11 @@ type job struct {
 	name   string
 	count  int
 	script string
+}
+
+func command(ctx context.Context, argv ...string) error {
+	if output, err := exec.CommandContext(ctx, argv[0], argv[1:]...).CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w: %s", strings.Join(argv, " "), err, output)
+	}
+	return nil
 }

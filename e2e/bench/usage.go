@@ -25,7 +25,9 @@ func activityOf(pids ...int) (activity, error) {
 	for _, pid := range pids {
 		// As clock_getcpuclockid(3) makes it. /proc has this only in ticks of 10 ms.
 		var cpu unix.Timespec
-		if err := unix.ClockGettime(int32(^pid<<3|2), &cpu); err != nil {
+		if err := unix.ClockGettime(int32(^pid<<3|2), &cpu); errors.Is(err, unix.EINVAL) {
+			continue // one of Nomad's helpers has just ended
+		} else if err != nil {
 			return activity{}, fmt.Errorf("cannot read the CPU time of process %d: %w", pid, err)
 		}
 		total.cpu += time.Duration(cpu.Nano())
