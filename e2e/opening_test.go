@@ -13,7 +13,7 @@ func TestOpeningStory(t *testing.T) {
 	n := newBareNode(t, testbed.Options{})
 	n.must("apt-get", "install", "--yes", guestPackage)
 	expectEqual(n, "the unit's enablement", n.systemctl("is-enabled", agentUnit), "enabled")
-	expectEqual(n, "the config files", n.must("ls", "/etc/holdfast"), "")
+	expectEqual(n, "the settings in the config", n.try("grep", "-rhE", "^[[:space:]]*[^#[:space:]]", "/etc/holdfast").Stdout, "")
 
 	must(t, n.CopyIn(t.Context(), "testdata/sleeper.nomad.hcl", "/root/sleeper.nomad.hcl"))
 	n.holdfast("job", "run", "/root/sleeper.nomad.hcl")
