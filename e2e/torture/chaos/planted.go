@@ -1,0 +1,3 @@
+package main
+
+func plant(string) error { return nil }
