@@ -20,6 +20,7 @@ import (
 	"holdfast/internal/node"
 	"holdfast/internal/scheduler"
 	"holdfast/internal/state"
+	"holdfast/internal/store"
 )
 
 const (
@@ -54,6 +55,8 @@ func Run(options Options) error {
 	}
 	defer closeStore()
 	reporter := liaison.NewReporter(st, h.log)
+	// What follows from earlier orders must not wait for a full disk, or status would be untrue and no garbage could go.
+	ctx = store.OrHold(ctx)
 	n, err := h.join(ctx, st, reporter)
 	if err != nil {
 		return err
@@ -105,7 +108,7 @@ func catchSignals() (ending, hangUps chan os.Signal) {
 
 func (h *home) api(closing context.Context, st *state.State, n *node.Node, reloads *reloader) *httpapi.API {
 	return &httpapi.API{
-		State: st, Node: n, Config: h.config, Log: h.log, Audit: newLogger(slog.LevelInfo), Closing: closing, OnStop: h.onStop, Reload: reloads.reload,
+		State: st, Held: h.held, Node: n, Config: h.config, Log: h.log, Audit: newLogger(slog.LevelInfo), Closing: closing, OnStop: h.onStop, Reload: reloads.reload,
 		Dir: func(id string) allocdir.Dir { return allocdir.For(h.config.DataDir, h.instance.SecretsDir(), id) },
 		Warnings: func(ctx context.Context) ([]string, error) {
 			warnings, err := n.Warnings(ctx)

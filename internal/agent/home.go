@@ -19,6 +19,7 @@ import (
 	"holdfast/internal/disk"
 	"holdfast/internal/paths"
 	"holdfast/internal/records"
+	"holdfast/internal/store"
 	"holdfast/units"
 )
 
@@ -56,6 +57,8 @@ type home struct {
 	notifier *notifier
 	locks    []*os.File
 	contents records.Contents
+	// held says what of the store is not durable.
+	held func() store.Held
 	// configWarnings are told once the agent is sure to run.
 	configWarnings []string
 }

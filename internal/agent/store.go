@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -26,16 +25,17 @@ func (h *home) lossFile() string { return filepath.Join(h.config.DataDir, "store
 
 // openState opens the store and keeps its view current. A failure to do so is sent to failed.
 func (h *home) openState(ctx context.Context, failed chan<- error) (*state.State, func(), error) {
-	backing, opened, err := boltstore.Open(h.storeFile())
+	backing, opened, err := boltstore.OpenHolding(h.storeFile(), filepath.Join(h.instance.RuntimeDir(), "held-writes"))
 	if errors.Is(err, boltstore.ErrNewer) {
 		return nil, nil, Refusal{err}
 	} else if err != nil {
 		return nil, nil, err
 	}
+	h.held = backing.Held
 	if opened.HistoryDamage != nil {
 		h.log.Warn(fmt.Sprintf("the history of events in %s was dropped, and all else was kept: %v", h.storeFile(), opened.HistoryDamage))
 	}
-	closeStore := func() { _ = backing.Close() } // every write has been synced
+	closeStore := func() { _ = backing.Close() } // every write has been synced, or noted
 	st, err := state.Load(ctx, backing)
 	if errors.Is(err, state.ErrNewer) {
 		err = refuse("cannot use %s: %w", h.storeFile(), err)
@@ -73,13 +73,17 @@ func (h *home) initialize(ctx context.Context, st *state.State, opened boltstore
 }
 
 // warnings lists what is wrong with the agent's own footing.
-func (h *home) warnings() []string {
-	note, err := os.ReadFile(h.lossFile())
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+func (h *home) warnings() (warnings []string) {
+	if held := h.held(); held.Cause != nil {
+		warnings = append(warnings, fmt.Sprintf("the latest changes are not durable: %v. Stops are carried out, but a reboot would undo them, "+
+			"and new work is refused. Free or repair the disk; they are then stored unasked", held.Cause))
 	}
-	return []string{fmt.Sprintf("%s. The jobs with tasks on this node were recovered; other jobs may be missing. Run those again, then remove %s",
-		strings.TrimSpace(string(note)), h.lossFile())}
+	note, err := os.ReadFile(h.lossFile())
+	if err != nil && unix.Access(h.lossFile(), unix.F_OK) != nil { // reading fails too when no descriptor is free
+		return warnings
+	}
+	return append(warnings, fmt.Sprintf("%s. The jobs with tasks on this node were recovered; other jobs may be missing. Run those again, then remove %s",
+		strings.TrimSpace(string(note)), h.lossFile()))
 }
 
 func (h *home) retention() scheduler.Retention {

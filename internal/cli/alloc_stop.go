@@ -10,6 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"holdfast/internal/cli/client"
+	"holdfast/internal/wire"
 )
 
 func (p *program) allocStopCommand() *cli.Command {
@@ -29,6 +30,7 @@ type allocStopResult struct {
 	NextAllocation string `json:",omitempty"`
 	Result         runState
 	Reasons        []string
+	wire.Durability
 }
 
 func allocStop(ctx context.Context, in *invocation) error {
@@ -42,8 +44,9 @@ func allocStop(ctx context.Context, in *invocation) error {
 		return fmt.Errorf("cannot stop allocation %s: it has ended already (%s)", in.id(alloc.ID), outcome)
 	}
 	m := in.newMonitor("replace an allocation of", object{kind: kindJob, id: alloc.JobID, namespace: alloc.Namespace})
+	var durability wire.Durability
 	if err = cmp.Or(m.readSpec(ctx), m.begin(ctx)); err == nil {
-		err = in.stopAlloc(ctx, alloc.ID, alloc.Namespace)
+		durability, err = in.orderAllocStop(ctx, alloc.ID, alloc.Namespace)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot stop allocation %s: %w", in.id(alloc.ID), whyEnded(err))
@@ -51,7 +54,19 @@ func allocStop(ctx context.Context, in *invocation) error {
 	in.progress().Linef("Stopping allocation %s (%s).", in.id(alloc.ID), alloc.Name)
 
 	end, next := verdict{state: runRegistered}, ""
-	if !in.flags.Bool("detach") {
+	switch {
+	case in.flags.Bool("detach"):
+	case durability.NotDurable != "": // no replacement can start on such a disk
+		end, err = m.wait(ctx, func(v runView) verdict {
+			if stopped, found := v.alloc(alloc.ID); found && !hasEnded(stopped) {
+				return verdict{state: runWaiting}
+			}
+			return verdict{state: runRegistered}
+		})
+		if err == nil {
+			in.progress().Linef("Allocation %s has stopped. Its replacement starts when the disk can be written.", in.id(alloc.ID))
+		}
+	default:
 		end, err = m.wait(ctx, func(v runView) verdict {
 			stopped, _ := v.alloc(alloc.ID)
 			next = stopped.NextAllocation
@@ -63,10 +78,18 @@ func allocStop(ctx context.Context, in *invocation) error {
 	} else {
 		err = m.conclude(end, err)
 	}
-	return cmp.Or(err, in.show(allocStopResult{alloc.ID, next, end.state, orEmpty(end.reasons)}, func() {}))
+	return cmp.Or(err, in.show(allocStopResult{alloc.ID, next, end.state, orEmpty(end.reasons), durability}, func() {}))
 }
 
 func (in *invocation) stopAlloc(ctx context.Context, id, namespace string) error {
+	_, err := in.orderAllocStop(ctx, id, namespace)
+	return err
+}
+
+func (in *invocation) orderAllocStop(ctx context.Context, id, namespace string) (wire.Durability, error) {
+	var answer wire.AllocStopped
 	skipDelay := strconv.FormatBool(in.flags.Bool("no-shutdown-delay"))
-	return in.agent.Put(ctx, client.NewRoute("/v1/allocation/"+url.PathEscape(id)+"/stop", namespace, "no_shutdown_delay", skipDelay), nil, nil)
+	err := in.agent.Put(ctx, client.NewRoute("/v1/allocation/"+url.PathEscape(id)+"/stop", namespace, "no_shutdown_delay", skipDelay), nil, &answer)
+	in.warnIfNotDurable("the stop of allocation "+in.id(id), answer.Durability)
+	return answer.Durability, err
 }

@@ -45,6 +45,14 @@ type stopResult struct {
 	Purged                bool
 	// Ended is true once every allocation was seen to end.
 	Ended bool
+	wire.Durability
+}
+
+// warnIfNotDurable tells of an order that is carried out, and that the agent could not store.
+func (in *invocation) warnIfNotDurable(order string, durability wire.Durability) {
+	if durability.NotDurable != "" {
+		in.warn(order + " is carried out, but is " + durability.NotDurable)
+	}
 }
 
 func jobStop(ctx context.Context, in *invocation) error {
@@ -65,7 +73,7 @@ func jobStop(ctx context.Context, in *invocation) error {
 	}
 	results := []stopResult{}
 	for _, job := range jobs {
-		var answer api.JobDeregisterResponse
+		var answer wire.JobStopped
 		route := job.jobRoute("", "purge", strconv.FormatBool(purge), "no_shutdown_delay", strconv.FormatBool(in.flags.Bool("no-shutdown-delay")))
 		index, err := in.agent.Delete(ctx, route, &answer)
 		if err != nil {
@@ -73,8 +81,9 @@ func jobStop(ctx context.Context, in *invocation) error {
 			continue
 		}
 		monitor.jobs, monitor.stoppedAt = append(monitor.jobs, job), index
-		results = append(results, stopResult{ID: job.id, Namespace: job.namespace, EvalID: answer.EvalID, Purged: purge})
+		results = append(results, stopResult{ID: job.id, Namespace: job.namespace, EvalID: answer.EvalID, Purged: purge, Durability: answer.Durability})
 		in.progress().Linef("Stopping job %q.", job.id)
+		in.warnIfNotDurable(fmt.Sprintf("the stop of job %q", job.id), answer.Durability)
 	}
 	if !detach && len(results) > 0 {
 		if err := monitor.wait(ctx); err != nil {
@@ -86,7 +95,11 @@ func jobStop(ctx context.Context, in *invocation) error {
 			}
 			for i := range results {
 				results[i].Ended = true
-				in.progress().Linef("Job %q has %s.", results[i].ID, ending)
+				caveat := ""
+				if results[i].NotDurable != "" {
+					caveat = " That was not durable when it was ordered; `holdfast node status -self` warns until it is."
+				}
+				in.progress().Linef("Job %q has %s.%s", results[i].ID, ending, caveat)
 			}
 		}
 	}

@@ -105,9 +105,11 @@ func nodeDrain(ctx context.Context, in *invocation) error {
 		if err := in.confirmPrefix(ctx, verb, in.flags.Args().First(), found); err != nil {
 			return err
 		}
-		if err := in.agent.Put(ctx, nodeRoute(found.id, "/drain"), request, nil); err != nil {
+		var answer wire.DrainUpdated
+		if err := in.agent.Put(ctx, nodeRoute(found.id, "/drain"), request, &answer); err != nil {
 			return fmt.Errorf("cannot %s node %s: %w", verb, in.id(found.id), whyEnded(err))
 		}
+		in.warnIfNotDurable("the drain", answer.Durability)
 	}
 	node, err := in.readNode(ctx, found.id)
 	switch {

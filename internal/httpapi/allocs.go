@@ -50,7 +50,7 @@ func (a *API) stopAllocation(w http.ResponseWriter, r *http.Request) error {
 	}
 	id := r.PathValue("id")
 	var answer api.AllocStopResponse
-	index, err := a.change(r, a.Log.With("alloc", id), "stop of allocation "+id, func(view *state.View, origin orders.Origin) (state.Update, error) {
+	index, err := a.change(urgent(r), a.Log.With("alloc", id), "stop of allocation "+id, func(view *state.View, origin orders.Origin) (state.Update, error) {
 		update, err := orders.StopAlloc(view, id, noDelay, origin)
 		if alloc := view.Allocs[id].Value; err == nil && alloc.Stop != nil && alloc.StopAct == nil {
 			answer.EvalID = jobEvaluation(view, alloc.Job, update) // it is being stopped for its job's sake
@@ -62,7 +62,7 @@ func (a *API) stopAllocation(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return reply(w, index, answer)
+	return reply(w, index, wire.AllocStopped{AllocStopResponse: answer, Durability: a.durability(index)})
 }
 
 func (a *API) signal(w http.ResponseWriter, r *http.Request) error {

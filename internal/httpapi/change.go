@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -12,6 +13,8 @@ import (
 	"holdfast/internal/orders"
 	"holdfast/internal/scheduler"
 	"holdfast/internal/state"
+	"holdfast/internal/store"
+	"holdfast/internal/wire"
 )
 
 // How long an answer waits for what follows from its order, which is stored by then.
@@ -28,10 +31,29 @@ func (a *API) change(r *http.Request, log *slog.Logger, what string, decide deci
 		changed = len(update.Steps) > 0
 		return update, err
 	})
+	if errors.Is(err, store.ErrUnwritable) {
+		return 0, fmt.Errorf("%w; free or repair the disk, and try again. Until then only stops are accepted", err)
+	}
 	if err == nil && changed {
 		log.Info(fmt.Sprintf("%s ordered by %s", what, from.By))
+		if doubt := a.durability(index).NotDurable; doubt != "" {
+			log.Warn(what + " is " + doubt)
+		}
 	}
 	return index, err
+}
+
+// urgent marks a request whose order is carried out even if it cannot be stored.
+func urgent(r *http.Request) *http.Request { return r.WithContext(store.OrHold(r.Context())) }
+
+// durability says whether a reboot would undo the commit with that revision.
+func (a *API) durability(revision uint64) wire.Durability {
+	if a.Held != nil {
+		if held := a.Held(); held.Covers(revision) {
+			return wire.Durability{NotDurable: fmt.Sprintf("not durable: %v; a reboot would undo it until the disk is freed or repaired", held.Cause)}
+		}
+	}
+	return wire.Durability{}
 }
 
 // order is change for a job.
@@ -55,7 +77,7 @@ func (a *API) until(r *http.Request, shown func(*state.View) bool) {
 }
 
 func (a *API) collectGarbage(w http.ResponseWriter, r *http.Request) error {
-	garbage, err := scheduler.CollectOnce(state.WithAuthor(r.Context(), origin(r).By), a.State, scheduler.Retention{Nothing: true})
+	garbage, err := scheduler.CollectOnce(state.WithAuthor(store.OrHold(r.Context()), origin(r).By), a.State, scheduler.Retention{Nothing: true})
 	if err != nil {
 		return err
 	}

@@ -112,6 +112,9 @@ func (a *API) jobDetail(w http.ResponseWriter, r *http.Request) error {
 	key := model.JobKey{Namespace: namespace(r), ID: r.PathValue("id")}
 	return queryJob(a, w, r, key, func(view *state.View, job *model.Job) wire.JobDetail {
 		detail := wire.JobDetail{Warnings: a.nodeWarnings(view.CurrentSpec(job).Job)}
+		if doubt := a.durability(view.Jobs[key].Modified).NotDurable; doubt != "" && job.Stop != nil {
+			detail.Warnings = append(detail.Warnings, "the stop is "+doubt)
+		}
 		if progress := view.SettledProgress(key); progress != nil {
 			detail.Settled, detail.Outcome, detail.ExitCode = true, string(progress.Outcome), progress.ExitCode
 			detail.Pending, detail.NextLaunch = append(pendingLines(progress.Pending), heldByDrain(view, job)...), progress.NextLaunch
@@ -162,7 +165,7 @@ func (a *API) stopJob(w http.ResponseWriter, r *http.Request, key model.JobKey) 
 		verb = "purge"
 	}
 	var eval string
-	index, err := a.order(r, key, verb, func(view *state.View, origin orders.Origin) (state.Update, error) {
+	index, err := a.order(urgent(r), key, verb, func(view *state.View, origin orders.Origin) (state.Update, error) {
 		update, err := orders.Stop(view, key, purge, noDelay, origin)
 		eval = jobEvaluation(view, key, update)
 		return update, err
@@ -170,5 +173,7 @@ func (a *API) stopJob(w http.ResponseWriter, r *http.Request, key model.JobKey) 
 	if err != nil {
 		return err
 	}
-	return reply(w, index, api.JobDeregisterResponse{JobModifyIndex: index, EvalID: eval, EvalCreateIndex: index})
+	return reply(w, index, wire.JobStopped{
+		JobDeregisterResponse: api.JobDeregisterResponse{JobModifyIndex: index, EvalID: eval, EvalCreateIndex: index}, Durability: a.durability(index),
+	})
 }

@@ -128,6 +128,8 @@ func (a *API) drainNode(w http.ResponseWriter, r *http.Request) error {
 	what := "node drain"
 	if request.DrainSpec == nil {
 		what = "end of the node drain"
+	} else {
+		r = urgent(r)
 	}
 	index, err := a.change(r, a.Log, what, func(view *state.View, origin orders.Origin) (state.Update, error) {
 		return orders.Drain(view, r.PathValue("id"), request, origin)
@@ -135,7 +137,7 @@ func (a *API) drainNode(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return reply(w, index, api.NodeDrainUpdateResponse{NodeModifyIndex: index})
+	return reply(w, index, wire.DrainUpdated{NodeDrainUpdateResponse: api.NodeDrainUpdateResponse{NodeModifyIndex: index}, Durability: a.durability(index)})
 }
 
 func (a *API) setEligibility(w http.ResponseWriter, r *http.Request) error {

@@ -36,6 +36,8 @@ type API struct {
 	Node   *node.Node
 	Config config.Config
 	Log    *slog.Logger
+	// Held says what of the store is not durable. If it is nil, all is.
+	Held func() store.Held
 	// Dir gives an allocation's folders.
 	Dir func(allocID string) allocdir.Dir
 	// Warnings lists what is wrong on this node.
@@ -126,6 +128,8 @@ func statusOf(err error) int {
 		return http.StatusBadRequest
 	case errors.Is(err, store.ErrTooLarge):
 		return http.StatusRequestEntityTooLarge
+	case errors.Is(err, store.ErrUnwritable):
+		return http.StatusInsufficientStorage
 	case errors.Is(err, node.ErrClosed), errors.Is(err, store.ErrClosed):
 		return http.StatusServiceUnavailable
 	}

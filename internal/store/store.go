@@ -64,6 +64,8 @@ type Store interface {
 	// revision that they share. A batch that changes nothing (it has no
 	// writes, or only deletes absent keys) returns the current revision.
 	//
+	// Under OrHold the writes may not be durable yet.
+	//
 	// After ErrConflict, ErrTooLarge or an invalid batch, nothing was written.
 	// After any other error, ctx's included, the outcome is unknown.
 	Apply(ctx context.Context, b Batch) (uint64, error)

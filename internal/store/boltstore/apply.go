@@ -1,10 +1,14 @@
 package boltstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
 
 	"holdfast/internal/store"
 )
@@ -17,6 +21,8 @@ const maxGroupBytes = historyBytes / 4
 type request struct {
 	batch store.Batch
 	size  int
+	// mayHold is set if the batch is to take effect even though the disk refuses it.
+	mayHold bool
 
 	done     chan struct{}
 	revision uint64
@@ -28,14 +34,21 @@ type request struct {
 func newRequest(b store.Batch) *request {
 	r := &request{
 		batch: store.Batch{If: slices.Clone(b.If), Writes: slices.Clone(b.Writes)},
-		size:  commitOverhead,
+		size:  sizeOfWrites(b.Writes),
 		done:  make(chan struct{}),
 	}
 	for i, w := range b.Writes {
 		r.batch.Writes[i].Value = cloneValue(w.Value)
-		r.size += changeOverhead + len(w.Key) + len(w.Value)
 	}
 	return r
+}
+
+func sizeOfWrites(writes []store.Write) int {
+	size := commitOverhead
+	for _, w := range writes {
+		size += changeOverhead + len(w.Key) + len(w.Value)
+	}
+	return size
 }
 
 // Apply implements [store.Store]. Calls that arrive during a commit share the next one.
@@ -47,6 +60,7 @@ func (s *Store) Apply(ctx context.Context, b store.Batch) (uint64, error) {
 		return 0, err
 	}
 	r := newRequest(b)
+	r.mayHold = store.MayHold(ctx)
 	select {
 	case s.requests <- r:
 	case <-s.closing:
@@ -64,27 +78,60 @@ func (s *Store) Apply(ctx context.Context, b store.Batch) (uint64, error) {
 
 func (s *Store) writeUntilClosed() {
 	defer close(s.writerDone)
+	var retry <-chan time.Time
 	for {
+		if s.held.Cause != nil && retry == nil {
+			retry = time.After(retryDelay)
+		}
 		select {
 		case first := <-s.requests:
-			group := s.gather(first)
-			before := s.history.latest()
-			err := s.commit(group, true)
-			if err != nil && s.history.latest() == before {
-				// The log may be what is damaged, or what a full disk has no room for. It then starts anew.
-				err = s.commit(group, false)
-			}
-			for _, r := range group {
-				if err != nil {
-					r.revision, r.err = 0, fmt.Errorf("cannot write %s: %w", s.path, err)
-				}
-				close(r.done)
-			}
+			s.write(s.gather(first))
+		case <-retry:
+			retry = nil
+			s.write(nil)
 		case <-s.closing:
+			if s.held.Cause != nil {
+				s.write(nil)
+			}
 			return
 		}
 	}
 }
+
+// write stores what is held, and then the group, whose requests it answers.
+func (s *Store) write(group []*request) {
+	before := s.history.latest()
+	err := s.commit(group, true)
+	if err != nil && s.history.latest() == before {
+		// The log may be what is damaged, or what a full disk has no room for. It then starts anew.
+		err = s.commit(group, false)
+	}
+	var holdErr error
+	if err != nil {
+		err = fmt.Errorf("cannot write %s: %w", s.path, err)
+		urgent := slices.DeleteFunc(slices.Clone(group), func(r *request) bool { return !r.mayHold })
+		s.committing.Lock()
+		tookEffect := s.history.latest() != before
+		if tookEffect || s.held.Cause != nil {
+			s.noteHeld(before, err, nil)
+		}
+		s.committing.Unlock()
+		if !tookEffect && len(urgent) > 0 {
+			holdErr = s.hold(urgent, err)
+		}
+	}
+	for _, r := range group {
+		if err != nil && (!r.mayHold || holdErr != nil) {
+			r.revision, r.err = 0, unwritable{cmp.Or(holdErr, err)}
+		}
+		close(r.done)
+	}
+}
+
+// unwritable is a [store.ErrUnwritable] in the words of its cause.
+type unwritable struct{ error }
+
+func (u unwritable) Unwrap() []error { return []error{u.error, store.ErrUnwritable} }
 
 // gather adds the requests that are already waiting.
 func (s *Store) gather(first *request) []*request {
@@ -101,28 +148,31 @@ func (s *Store) gather(first *request) []*request {
 	return group
 }
 
-// commit applies the group in one transaction. A conflict is recorded in its
-// request; an error fails them all.
-func (s *Store) commit(group []*request, logged bool) (err error) {
-	defer catchFaults(&err)()
-	tx, err := s.db.Begin(true)
-	if err != nil {
-		return err
-	}
-	defer tx.Rollback() //nolint:errcheck // It has nothing to do after Commit.
+// draft is a transaction in which all that is held, and then a group, has been applied.
+type draft struct {
+	tx    *bolt.Tx
+	table *table
+	// These are what the group changed, in both forms.
+	commits []store.Commit
+	batches []heldBatch
+}
 
-	t, err := openTable(tx)
-	if err != nil {
+// draft calls finish with readers shut out, and rolls back unless that commits.
+// A conflict is recorded in its request; an error fails them all.
+func (s *Store) draft(group []*request, logged bool, finish func(*draft) error) (err error) {
+	defer catchFaults(&err)()
+	d := &draft{}
+	if d.tx, err = s.db.Begin(true); err != nil {
 		return err
 	}
-	if logged {
-		if t.undo, err = continueUndoLog(tx, t); err != nil {
-			return err
-		}
+	defer d.tx.Rollback() //nolint:errcheck // It has nothing to do after Commit.
+	if d.table, err = openWithHeld(d.tx, s.held.batches, logged); err != nil {
+		return err
 	}
-	var commits []store.Commit
+	t := d.table
 	for _, r := range group {
 		r.err = nil
+		batch := heldBatch{Format: heldFormat, After: t.revision, Digest: t.digest, Writes: r.batch.Writes}
 		changes, err := t.apply(r.batch)
 		if errors.Is(err, store.ErrConflict) {
 			r.err = err
@@ -133,33 +183,55 @@ func (s *Store) commit(group []*request, logged bool) (err error) {
 		}
 		r.revision = t.revision
 		if len(changes) > 0 {
-			commits = append(commits, store.Commit{Revision: t.revision, Changes: changes})
+			d.commits, d.batches = append(d.commits, store.Commit{Revision: t.revision, Changes: changes}), append(d.batches, batch)
 		}
 	}
-	if len(commits) == 0 {
-		return nil
-	}
-	if err := t.saveState(); err != nil {
-		return err
-	}
-	if logged {
-		if err := t.undo.save(t); err != nil {
-			return err
-		}
-		if s.mapped += t.undo.added; s.mapped > releaseBytes {
-			s.mapped = 0
-			releasePages(tx)
-		}
-	}
-
 	s.committing.Lock()
 	defer s.committing.Unlock()
-	if err := tx.Commit(); err != nil {
-		s.resyncHistory()
-		return err
+	return finish(d)
+}
+
+func openWithHeld(tx *bolt.Tx, held []heldBatch, logged bool) (*table, error) {
+	t, err := openTable(tx)
+	if err == nil && logged {
+		t.undo, err = continueUndoLog(tx, t)
 	}
-	s.history.append(commits)
-	return nil
+	if err != nil {
+		return nil, err
+	}
+	return t, t.replay(held)
+}
+
+// commit makes what is held and the group durable, in one transaction.
+func (s *Store) commit(group []*request, logged bool) error {
+	return s.draft(group, logged, func(d *draft) error {
+		if len(d.commits) == 0 && (len(group) > 0 || s.held.Cause == nil) {
+			return nil
+		}
+		if err := s.regainWriting(); err != nil {
+			return err
+		}
+		t := d.table
+		if err := t.saveState(); err != nil {
+			return err
+		}
+		if logged {
+			if err := t.undo.save(t); err != nil {
+				return err
+			}
+			if s.mapped += t.undo.added; s.mapped > releaseBytes {
+				s.mapped = 0
+				releasePages(d.tx)
+			}
+		}
+		if err := d.tx.Commit(); err != nil {
+			s.resyncHistory()
+			return err
+		}
+		s.release()
+		s.history.append(d.commits)
+		return nil
+	})
 }
 
 // resyncHistory sends watchers back to a snapshot if a commit took effect
@@ -170,7 +242,7 @@ func (s *Store) resyncHistory() {
 		return // Nobody else can read the commit either.
 	}
 	defer tx.Rollback() //nolint:errcheck // It only releases a reader.
-	if t, err := openTable(tx); err == nil {
+	if t, err := openTable(tx); err == nil && t.revision > s.history.latest() {
 		s.history.skipTo(t.revision)
 	}
 }

@@ -35,16 +35,33 @@ type Opened struct {
 // A missing file is created. A damaged one is moved to path.damaged-TIME and
 // replaced by an empty store, unless just its history is damaged. One from a newer version is refused with
 // [ErrNewer]. Whenever Open fails, the file stays where and as it was.
-func Open(path string) (*Store, Opened, error) {
+func Open(path string) (*Store, Opened, error) { return OpenHolding(path, "") }
+
+// OpenHolding is Open for a store that notes the batches that it holds in a file, where the next
+// process finds them. That file belongs on a tmpfs, and is ignored unless it continues the store.
+func OpenHolding(path, note string) (*Store, Opened, error) {
 	s, opened, err := open(path)
+	if err == nil {
+		if err = s.inherit(note); err != nil {
+			_ = s.db.Close() // nothing was written
+		}
+	}
 	if err != nil {
 		return nil, Opened{}, fmt.Errorf("cannot open the store %s: %w", path, err)
 	}
+	if s.held.Cause != nil {
+		s.write(nil)
+	}
+	go s.writeUntilClosed()
 	return s, opened, nil
 }
 
 func open(path string) (*Store, Opened, error) {
-	file, err := openLocked(path, 0)
+	file, err := openLocked(path, os.O_RDWR)
+	if errors.Is(err, unix.EROFS) {
+		s, err := openReadOnly(path)
+		return s, Opened{}, err
+	}
 	if errors.Is(err, fs.ErrNotExist) {
 		s, err := create(path, createTable, func() error { return requireAbsent(path) })
 		return s, Opened{Created: true}, err
@@ -54,7 +71,7 @@ func open(path string) (*Store, Opened, error) {
 	}
 	defer file.Close() //nolint:errcheck // Nothing is written through it.
 
-	db, revision, damage := load(file, false)
+	db, revision, damage := load(file, false, duplicate)
 	if damage == nil {
 		return newStore(db, path, revision), Opened{}, nil
 	}
@@ -77,7 +94,7 @@ func open(path string) (*Store, Opened, error) {
 
 // salvage replaces a file that is sound but for its undo log by a copy without one.
 func salvage(path string, file *os.File) (*Store, error) {
-	old, _, err := load(file, true)
+	old, _, err := load(file, true, duplicate)
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +115,7 @@ func salvage(path string, file *os.File) (*Store, error) {
 }
 
 // load returns the database in file and its revision, if all of it is sound.
-func load(file *os.File, skipUndo bool) (db *bolt.DB, revision uint64, err error) {
+func load(file *os.File, skipUndo bool, share sharer) (db *bolt.DB, revision uint64, err error) {
 	info, err := file.Stat()
 	if err != nil {
 		return nil, 0, err
@@ -106,7 +123,7 @@ func load(file *os.File, skipUndo bool) (db *bolt.DB, revision uint64, err error
 	if err := checkPages(file, info.Size(), skipUndo); err != nil {
 		return nil, 0, err
 	}
-	if db, err = openBolt(file); err != nil {
+	if db, err = openBolt(file, share); err != nil {
 		return nil, 0, err
 	}
 	err = db.View(func(tx *bolt.Tx) (err error) {
@@ -132,7 +149,7 @@ func load(file *os.File, skipUndo bool) (db *bolt.DB, revision uint64, err error
 // store into place, so that a crash never leaves half a store at path.
 func create(path string, fill func(*bolt.Tx) error, beforeRename func() error) (_ *Store, err error) {
 	draft := path + ".new"
-	file, err := openLocked(draft, os.O_CREATE)
+	file, err := openLocked(draft, os.O_RDWR|os.O_CREATE)
 	if err != nil {
 		return nil, err
 	}
@@ -150,7 +167,7 @@ func create(path string, fill func(*bolt.Tx) error, beforeRename func() error) (
 	if err := file.Truncate(0); err != nil {
 		return nil, err
 	}
-	if db, err = openBolt(file); err != nil {
+	if db, err = openBolt(file, duplicate); err != nil {
 		return nil, err
 	}
 	var revision uint64
@@ -178,11 +195,13 @@ func create(path string, fill func(*bolt.Tx) error, beforeRename func() error) (
 	return newStore(db, path, revision), nil
 }
 
-// openBolt gives bbolt a duplicate of the descriptor, which shares its lock.
-func openBolt(file *os.File) (db *bolt.DB, err error) {
+// sharer gives bbolt a duplicate of a descriptor, which shares its lock.
+type sharer func(*os.File) (*os.File, error)
+
+func openBolt(file *os.File, share sharer) (db *bolt.DB, err error) {
 	defer catchFaults(&err)()
 	db, err = bolt.Open(file.Name(), fileMode, &bolt.Options{
-		OpenFile:     func(string, int, os.FileMode) (*os.File, error) { return duplicate(file) },
+		OpenFile:     func(string, int, os.FileMode) (*os.File, error) { return share(file) },
 		NoStatistics: true,
 		// Otherwise Open writes a free list into a file that has none, which
 		// could be a newer version's.
@@ -204,7 +223,7 @@ func duplicate(file *os.File) (*os.File, error) {
 }
 
 func openLocked(path string, flag int) (*os.File, error) {
-	file, err := os.OpenFile(path, os.O_RDWR|flag, fileMode)
+	file, err := os.OpenFile(path, flag, fileMode)
 	if err != nil {
 		return nil, err
 	}

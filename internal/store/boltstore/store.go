@@ -8,7 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"os"
 	"sync"
+	"sync/atomic"
 
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
@@ -26,6 +28,11 @@ type Store struct {
 	// show them its changes before they are durable.
 	committing sync.RWMutex
 
+	held      holding
+	shownHeld atomic.Pointer[store.Held]
+	// readOnly is bbolt's descriptor, for as long as that is not open for writing.
+	readOnly *os.File
+
 	// mapped is how much the writer has logged since it last released the file's pages.
 	mapped uint64
 
@@ -39,7 +46,7 @@ type Store struct {
 var _ store.Store = (*Store)(nil)
 
 func newStore(db *bolt.DB, path string, revision uint64) *Store {
-	s := &Store{
+	return &Store{
 		db:         db,
 		path:       path,
 		history:    newHistory(revision),
@@ -47,8 +54,6 @@ func newStore(db *bolt.DB, path string, revision uint64) *Store {
 		closing:    make(chan struct{}),
 		writerDone: make(chan struct{}),
 	}
-	go s.writeUntilClosed()
-	return s
 }
 
 // Snapshot implements [store.Store].
@@ -81,19 +86,46 @@ func (s *Store) read(ctx context.Context, read func(*bolt.Tx, *table) error) err
 		return err
 	}
 	s.committing.RLock()
-	tx, err := s.db.Begin(false)
-	s.committing.RUnlock()
+	var err error
+	if len(s.held.batches) > 0 {
+		s.committing.RUnlock()
+		err = s.readWithHeld(read)
+	} else {
+		var tx *bolt.Tx
+		tx, err = s.db.Begin(false)
+		s.committing.RUnlock()
+		if err == nil {
+			defer tx.Rollback() //nolint:errcheck // It only releases a reader.
+			err = withTable(tx, read)
+		}
+	}
 	if errors.Is(err, bolterrors.ErrDatabaseNotOpen) {
 		return store.ErrClosed
-	}
-	if err == nil {
-		defer tx.Rollback() //nolint:errcheck // It only releases a reader.
-		err = withTable(tx, read)
-	}
-	if err != nil {
+	} else if err != nil {
 		return fmt.Errorf("cannot read %s: %w", s.path, err)
 	}
 	return nil
+}
+
+// readWithHeld reads in a transaction that is never committed.
+func (s *Store) readWithHeld(read func(*bolt.Tx, *table) error) (err error) {
+	defer catchFaults(&err)()
+	tx, err := s.db.Begin(true)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback() //nolint:errcheck // Nothing is to be kept.
+	s.committing.RLock()
+	held := s.held.batches
+	s.committing.RUnlock()
+	t, err := openWithHeld(tx, held, true)
+	if err == nil {
+		err = t.undo.save(t)
+	}
+	if err != nil {
+		return err
+	}
+	return read(tx, t)
 }
 
 func withTable(tx *bolt.Tx, use func(*bolt.Tx, *table) error) (err error) {
