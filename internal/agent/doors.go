@@ -48,7 +48,7 @@ func openDoors(ctx context.Context, e entrance, settings config.Config, api *htt
 	d.http.resume(e.held[d.http.name], settings.HTTPAddress, secure)
 	d.metrics.resume(e.held[d.metrics.name], settings.MetricsAddress, nil)
 	problem = errors.Join(problem, d.move(ctx, settings, secure))
-	d.socket = serve(api.LocalServer(), e.socket, failed)
+	d.socket = serve(api.LocalServer(), &sparingListener{Listener: e.socket}, failed)
 	return d, problem
 }
 

@@ -27,9 +27,13 @@ func openReadOnly(path string) (*Store, error) {
 	return s, nil
 }
 
-// regainWriting swaps bbolt's descriptor for one that can write, if it has none and the disk now allows it.
+// regainWriting fails on a read-only disk. On any other it gives bbolt a descriptor that can write, if it has none.
 func (s *Store) regainWriting() error {
-	if s.readOnly == nil {
+	// ext4 that is made read-only by force goes on taking writes to open files, and answers a sync without making one.
+	var disk unix.Statfs_t
+	if unix.Statfs(s.path, &disk) == nil && disk.Flags&unix.ST_RDONLY != 0 {
+		return unix.EROFS
+	} else if s.readOnly == nil {
 		return nil
 	}
 	file, err := os.OpenFile(s.path, os.O_RDWR, fileMode)
