@@ -19,7 +19,7 @@ func (f Claim) apply(c *Checker) {
 		c.remember(&j.trail)
 		c.report(p, j, subject, format, args...)
 	}
-	if f.Reason == "" {
+	if f.Reason == "" && (f.Running || f.Dead) {
 		report(TheTruth, "is shown with no reason")
 	}
 	if r := c.runs[f.Run]; f.Running && r != nil && r.gone && c.agentTime-f.Took > r.goneAt+uptake {

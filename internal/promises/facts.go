@@ -72,6 +72,8 @@ const (
 	Lost
 )
 
+func (a Answer) String() string { return [...]string{"acknowledged", "refused", "lost"}[a] }
+
 // Interrupted is an alloc stop or restart or, with no Job, a drain. The work may be cut short until the next Rest, and is owed.
 type Interrupted struct{ Job string }
 
@@ -98,6 +100,10 @@ const (
 	Starved
 	faults
 )
+
+func (f Fault) String() string {
+	return [faults]string{"agent down", "keeper down", "systemd down", "store down", "starved"}[f]
+}
 
 // Began is the start of a fault. A fault that is not known to the moment must begin early and end late.
 type Began struct{ Fault Fault }

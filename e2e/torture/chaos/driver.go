@@ -84,6 +84,10 @@ func keeperLosesExits() bool {
 func (d *driver) findings() findings {
 	seen, violations := d.Result()
 	found := findings{Done: d.done, Seen: seen}
+	var microseconds int
+	usage, _ := os.ReadFile(cgroups + "/cpu.stat") // it is only for the report
+	_, _ = fmt.Sscanf(string(usage), "usage_usec %d", &microseconds)
+	found.Done["CPU seconds"] = microseconds / 1e6
 	for _, v := range violations {
 		found.Violations = append(found.Violations, violation{v.Promise, v.String()})
 	}

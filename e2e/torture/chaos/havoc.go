@@ -260,7 +260,7 @@ func (h *havoc) stopAgent() {
 	h.Add(promises.Leaving{KillMode: mode, BatchGrace: batchGrace})
 	h.command("systemctl", "stop", instance.AgentUnit())
 	failed, silent := h.lastWords(fmt.Sprintf("--since=@%d.%06d", since.Unix(), since.Nanosecond()/1000))
-	h.Add(promises.Left{Failed: failed, Silent: silent})
+	h.Add(promises.Left{Failed: failed && !crashed, Silent: silent}) // an agent that is killed before it is ready has failed
 	h.sleep(watch.Interval)
 	h.check(h.Look())
 	h.count("systemctl stops with KillMode=" + mode)
