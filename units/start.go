@@ -102,6 +102,8 @@ type Daemon struct {
 	Command           []string
 	// StoredDescriptors is the size of the service's descriptor store.
 	StoredDescriptors int
+	// Before and After order its stop at shutdown, in reverse.
+	Before, After []string
 }
 
 // StartDaemon makes the service, and waits until it is ready.
@@ -119,6 +121,8 @@ func (m *Manager) StartDaemon(ctx context.Context, daemon Daemon) error {
 		description(daemon.Description),
 		set("ExecStart", execStart),
 		systemd.PropType("notify"),
+		systemd.PropBefore(daemon.Before...),
+		systemd.PropAfter(daemon.After...),
 		set("Restart", "always"),
 		set("StartLimitIntervalUSec", uint64(0)),
 		set("FileDescriptorStoreMax", uint32(daemon.StoredDescriptors)),

@@ -34,6 +34,7 @@ const (
 // Run is the agent. It returns nil after a signal, once the tasks have got what the signal means.
 func Run(options Options) error {
 	signalled, hangUps := catchSignals()
+	started := collectLittleAtStart()
 	h, err := newHome(options, false)
 	if err != nil {
 		return err
@@ -78,9 +79,13 @@ func Run(options Options) error {
 	closing, startClosing := context.WithCancel(ctx)
 	defer startClosing()
 	reloads := &reloader{home: h, state: st, node: n}
-	reloads.serve(ctx, entrance, h.api(closing, st, n, reloads), failed)
+	api, reported := h.api(closing, st, n, reloads), make(chan struct{})
+	api.Reported = reported
+	reloads.serve(ctx, entrance, api, failed)
 	go reloads.onSignal(closing, hangUps)
 	h.announceReady(ctx, n, reporter)
+	close(reported)
+	started()
 
 	select {
 	case err := <-failed:
@@ -117,13 +122,13 @@ func (h *home) api(closing context.Context, st *state.State, n *node.Node, reloa
 	}
 }
 
-// announceReady waits until status shows what the node found, so that it does when systemctl returns.
+// announceReady tells systemd once the node has found its tasks, and returns once the store shows them.
 func (h *home) announceReady(ctx context.Context, n *node.Node, reporter *liaison.Reporter) {
 	patient, cancel := context.WithTimeout(ctx, readyPatience)
 	defer cancel()
 	select {
 	case <-n.Reattached():
-		reporter.Flush(patient)
+		defer reporter.Flush(patient)
 	case <-patient.Done():
 	}
 	counts, _ := n.Count(ctx) // the loop runs for as long as ctx

@@ -16,3 +16,9 @@ func releaseMemoryWhenQuiet(st *state.State) {
 	timer := time.AfterFunc(quietAfter, debug.FreeOSMemory)
 	st.Observe(func(state.Touched) { timer.Reset(quietAfter) })
 }
+
+// collectLittleAtStart spares the start the collections of a heap that only grows. The returned function ends that.
+func collectLittleAtStart() (started func()) {
+	usual := debug.SetGCPercent(800)
+	return func() { debug.SetGCPercent(usual) }
+}

@@ -15,7 +15,7 @@ import (
 
 const (
 	// A burst of changes costs systemd a few status lines, not one for each.
-	statusInterval = 50 * time.Millisecond
+	statusInterval = 250 * time.Millisecond
 	// While the loop works on a stop, systemd's timeout is kept this far off.
 	extendBy, extendEvery = 30 * time.Second, 5 * time.Second
 )

@@ -68,14 +68,14 @@ type TaskSetup struct {
 // Prepare makes what is missing of the folders that a task needs.
 func (d Dir) Prepare(task TaskSetup) error {
 	// In a private allocation a task's folders are open, as in Nomad, for tasks that change user.
-	gate, own := fs.FileMode(0o700), fs.FileMode(0o777)
+	gate, own := uint32(0o700), uint32(0o777)
 	if task.Reachable {
 		gate, own = 0o711, 0o700
 	}
-	const common = fs.ModeSticky | 0o777
+	const common = syscall.S_ISVTX | 0o777
 	for _, folder := range []struct {
 		path  string
-		mode  fs.FileMode
+		mode  uint32
 		owned bool
 	}{
 		{d.Root, gate, false},
@@ -89,12 +89,14 @@ func (d Dir) Prepare(task TaskSetup) error {
 		{d.SecretsRoot, gate, false},
 		{d.Secrets(task.Name), own, true},
 	} {
-		if err := os.Mkdir(folder.path, unfinished); err != nil && !errors.Is(err, fs.ErrExist) {
+		switch err := os.Mkdir(folder.path, unfinished); {
+		case errors.Is(err, fs.ErrExist):
+			// What a task has changed, or has put a link in place of, is left as it is.
+			if info, err := os.Lstat(folder.path); err != nil || !info.IsDir() || info.Mode().Perm() != unfinished {
+				continue
+			}
+		case err != nil:
 			return err
-		}
-		// What a task has changed, or has put a link in place of, is left as it is.
-		if info, err := os.Lstat(folder.path); err != nil || !info.IsDir() || info.Mode().Perm() != unfinished {
-			continue
 		}
 		if err := finish(folder.path, folder.mode, folder.owned, task); err != nil {
 			return err
@@ -129,18 +131,21 @@ func (d Dir) writePayload(task TaskSetup) error {
 }
 
 // finish works through a descriptor, since a sibling task could swap the new folder for a link.
-func finish(path string, mode fs.FileMode, owned bool, task TaskSetup) error {
-	folder, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW, 0)
-	if err != nil {
-		return err
-	}
-	defer folder.Close()
-	if owned && task.UID != os.Geteuid() {
-		if err := folder.Chown(task.UID, task.GID); err != nil {
-			return err
+func finish(path string, mode uint32, owned bool, task TaskSetup) error {
+	folder, err := syscall.Open(path, syscall.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW|syscall.O_CLOEXEC, 0)
+	if err == nil {
+		defer syscall.Close(folder) //nolint:errcheck // opened for reading
+		if owned && task.UID != os.Geteuid() {
+			err = syscall.Fchown(folder, task.UID, task.GID)
 		}
 	}
-	return folder.Chmod(mode)
+	if err == nil {
+		err = syscall.Fchmod(folder, mode)
+	}
+	if err != nil {
+		return &fs.PathError{Op: "set up", Path: path, Err: err}
+	}
+	return nil
 }
 
 // RemoveSecrets removes the secrets of every task.

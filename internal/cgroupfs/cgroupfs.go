@@ -127,7 +127,9 @@ func members(dir *os.Root, file string) ([]int, error) {
 	err := fs.WalkDir(dir.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
 		var data []byte
 		if err == nil && entry.IsDir() {
-			data, err = dir.ReadFile(path.Join(name, file))
+			if data, err = dir.ReadFile(path.Join(name, file)); err == nil && isLeaf(entry) {
+				err = fs.SkipDir
+			}
 		}
 		for field := range bytes.FieldsSeq(data) {
 			// A process of another PID namespace reads as 0, which kill(2) takes for our own group.
@@ -141,6 +143,12 @@ func members(dir *os.Root, file string) ([]int, error) {
 		return err
 	})
 	return pids, err
+}
+
+// isLeaf spares the listing of a cgroup's many files: each cgroup below it would add a link.
+func isLeaf(cgroup fs.DirEntry) bool {
+	info, err := cgroup.Info()
+	return err == nil && info.Sys().(*syscall.Stat_t).Nlink == 2
 }
 
 // Kill sends SIGKILL to every process in the cgroup and below it. It does not wait or reap.

@@ -45,6 +45,9 @@ func queryAbout[T any](a *API, w http.ResponseWriter, r *http.Request, about sub
 }
 
 func (a *API) block(r *http.Request, about subject) error {
+	if a.Reported != nil {
+		<-a.Reported // which takes seconds at the most
+	}
 	index, err := number(r, "index")
 	if err != nil || index == 0 || index > a.State.Revision() { // the last is an index of a store that was lost
 		return err

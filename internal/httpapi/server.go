@@ -44,6 +44,8 @@ type API struct {
 	Warnings func(context.Context) ([]string, error)
 	// OnStop says what stopping the agent's unit would do to the tasks.
 	OnStop func(context.Context) string
+	// Reported is closed once the store shows what the node found at its start. It may be nil.
+	Reported <-chan struct{}
 	// Closing ends when the agent wants its blocking queries and streams to return.
 	Closing context.Context
 	// Audit logs who made each write, whatever the log level.

@@ -19,7 +19,8 @@ import (
 const (
 	retryDelay = time.Second
 	// Each write costs a sync and a plan of the job, so news that trickles in gets this long to gather.
-	restAfterWrite = 25 * time.Millisecond
+	// While it keeps coming, the rest doubles.
+	shortestRest, longestRest = 25 * time.Millisecond, 200 * time.Millisecond
 )
 
 // Deliver passes the node all its assignments, and from then until ctx ends, each change.
@@ -103,9 +104,14 @@ func (r *Reporter) Flush(ctx context.Context) {
 // Run writes until ctx ends.
 func (r *Reporter) Run(ctx context.Context) {
 	pending := map[string]news{}
+	var rest time.Duration
+	var rested time.Time
 	for failing := false; ; {
 		if failing && !pace.AwaitFor(ctx, r.inbox.Ready(), retryDelay) || !failing && !pace.Await(ctx, r.inbox.Ready()) {
 			return
+		}
+		if pace.Now().Sub(rested) > shortestRest {
+			rest = 0
 		}
 		var flushed []chan struct{}
 		for _, item := range r.inbox.Take() {
@@ -131,7 +137,9 @@ func (r *Reporter) Run(ctx context.Context) {
 			close(waiter)
 		}
 		if failing || r.state.Revision() > before {
-			pace.Sleep(ctx, restAfterWrite)
+			rest = min(max(2*rest, shortestRest), longestRest)
+			pace.Sleep(ctx, rest)
+			rested = pace.Now()
 		}
 	}
 }

@@ -103,6 +103,7 @@ func (n *Node) startKeeper(ctx context.Context) error {
 	return n.Systemd.StartDaemon(ctx, units.Daemon{
 		Name: n.Instance.KeeperUnit(), Description: "Parent of holdfast's tasks",
 		Command: []string{n.KeeperProgram, "serve", n.Instance.KeeperDir()}, StoredDescriptors: keeper.MaxStoredDescriptors,
+		Before: []string{n.Instance.Slice()}, After: []string{"network.target", "remote-fs.target"},
 	})
 }
 

@@ -238,6 +238,7 @@ func (n *Node) await(ctx context.Context, met func() bool) error {
 func (n *Node) Close(ctx context.Context) error {
 	// On a busy node there is no moment without a change, so only those made so far are waited for.
 	changes, err := ask(ctx, n, func() map[*allocation]uint64 {
+		n.saver.hurry()
 		changes := map[*allocation]uint64{}
 		for _, a := range n.allocs {
 			changes[a] = a.changes

@@ -129,7 +129,7 @@ func (n *Node) actOnOwn(a *allocation, action reattach.Action) {
 			n.handToKeeper(a, action.Run, live)
 			return
 		}
-		n.decideFor(a, action.Run, func(m *lifecycle.Machine, task *lifecycle.Task) {
+		n.confirm(a, action.Run, func(m *lifecycle.Machine, task *lifecycle.Task) {
 			m.Observe(task, seen)
 			if live.inherited {
 				m.Reattached(task, action.Reason)

@@ -267,7 +267,7 @@ func (n *Node) observe(link *keeperLink, seen keeper.Run) {
 	switch {
 	case a != nil && !a.unverified && a.taskOf(seen.ID) != nil:
 		link.kept[seen.ID] = seen
-		n.decideFor(a, seen.ID, func(m *lifecycle.Machine, task *lifecycle.Task) { m.Observe(task, seen) })
+		n.confirm(a, seen.ID, func(m *lifecycle.Machine, task *lifecycle.Task) { m.Observe(task, seen) })
 	case !seen.Released:
 		// A gate has ended that this agent gave up on.
 	case n.settled(seen):

@@ -2,19 +2,52 @@ package node
 
 import (
 	"fmt"
+	"time"
 
+	"holdfast/internal/lifecycle"
 	"holdfast/internal/model"
 	"holdfast/internal/pace"
 	"holdfast/internal/records"
 )
 
+// How long news that a run goes on may stay unsaved, so that its syncs do not compete with a burst of starts.
+const saveDelay = 2 * time.Second
+
 // saver writes changed records, one batch at a time. What changes meanwhile joins the next batch.
 type saver struct {
 	unsaved map[*allocation]bool
+	// later holds the allocations whose only news is what the keeper has recorded too.
+	later map[*allocation]bool
 	// removed holds the allocations whose folders are gone, and whose records go next.
 	removed []*allocation
 	busy    bool
 	err     error
+}
+
+// confirm is decideFor for news from the keeper. If that is only that the run goes on, saving it can wait:
+// an agent that dies meanwhile learns it from the keeper again.
+func (n *Node) confirm(a *allocation, run string, decision func(*lifecycle.Machine, *lifecycle.Task)) {
+	s := &n.saver
+	wasSaved := !s.unsaved[a]
+	n.decideFor(a, run, decision)
+	if task := a.taskOf(run); !wasSaved || !s.unsaved[a] || task == nil || task.Phase != lifecycle.Running || task.Run.Stop != nil {
+		return
+	}
+	if len(s.later) == 0 {
+		s.later = map[*allocation]bool{}
+		pace.AfterFunc(saveDelay, func() { n.post(s.hurry) })
+	}
+	delete(s.unsaved, a)
+	s.later[a] = true
+}
+
+func (s *saver) hurry() {
+	for a := range s.later {
+		if a.attempted < a.changes {
+			s.unsaved[a] = true
+		}
+	}
+	clear(s.later)
 }
 
 func (n *Node) save() {

@@ -33,7 +33,8 @@ func (n *Node) keeperSpec(a *allocation, task *lifecycle.Task) keeper.Spec {
 	return spec
 }
 
-// scope orders a shutdown as agent, shutdown unit, tasks, and then the keeper and the network.
+// scope orders a shutdown as agent, shutdown unit, and then the tasks. The keeper and the network follow
+// through the slice, since systemd announces the whole state of each unit that a new scope names.
 func (n *Node) scope(task taskenv.Task, spec keeper.Spec, policy lifecycle.TaskPolicy) units.Scope {
 	resources := task.Task.Resources
 	limits := units.Limits{
@@ -49,7 +50,6 @@ func (n *Node) scope(task taskenv.Task, spec keeper.Spec, policy lifecycle.TaskP
 		Name: spec.Scope, Slice: n.Instance.Slice(),
 		Description: fmt.Sprintf("holdfast task %s of %s, allocation %s", spec.Task, task.Alloc.Name(), task.Alloc.ShortID()),
 		Before:      []string{n.Instance.AgentUnit(), n.Instance.ShutdownUnit()},
-		After:       []string{n.Instance.KeeperUnit(), "network.target", "remote-fs.target"},
 		KillSignal:  spec.KillSignal, StopTimeout: spec.KillTimeout, Limits: limits,
 	}
 }
