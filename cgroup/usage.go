@@ -11,6 +11,7 @@ import (
 	"github.com/containerd/cgroups/v3/cgroup2"
 
 	"holdfast/internal/cgroupfs"
+	"holdfast/internal/proc"
 )
 
 // Usage is what a cgroup's processes use.
@@ -33,7 +34,7 @@ type Pressure struct{ CPU, Memory, IO float64 }
 
 // MemoryBytes reads just the figure of that name in Usage, at a small part of the cost.
 func (g Group) MemoryBytes() (uint64, error) {
-	data, err := os.ReadFile(cgroupfs.Mount + g.Path + "/memory.current")
+	data, err := proc.ReadFile(cgroupfs.Mount + g.Path + "/memory.current")
 	if err == nil {
 		return strconv.ParseUint(strings.TrimSpace(string(data)), 10, 64)
 	}
@@ -83,13 +84,13 @@ func (g Group) Usage() (Usage, error) {
 func residentBytes(pids []int) uint64 {
 	var total uint64
 	for _, pid := range pids {
-		data, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", pid))
+		data, err := proc.ReadFile(fmt.Sprintf("/proc/%d/statm", pid))
 		if err != nil {
 			continue // it has just ended
 		}
-		var size, resident uint64
-		if _, err := fmt.Fscan(strings.NewReader(string(data)), &size, &resident); err == nil {
-			total += resident * uint64(os.Getpagesize())
+		if fields := strings.Fields(string(data)); len(fields) > 1 {
+			pages, _ := strconv.ParseUint(fields[1], 10, 64) // the kernel writes a number
+			total += pages * uint64(os.Getpagesize())
 		}
 	}
 	return total

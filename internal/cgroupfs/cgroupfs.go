@@ -4,15 +4,19 @@ package cgroupfs
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
 	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"holdfast/internal/proc"
 )
 
 // Mount is where systemd mounts the unified hierarchy.
@@ -37,7 +41,7 @@ func At(cgroupPath string) (Ref, error) {
 
 // Of returns the cgroup of a process.
 func Of(pid int) (Ref, error) {
-	data, err := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid))
+	data, err := proc.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid))
 	if err != nil {
 		return Ref{}, err
 	}
@@ -54,20 +58,50 @@ func IsGone(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENODEV)
 }
 
-func (r Ref) open() (*os.Root, error) {
-	dir, err := os.OpenRoot(Mount + r.Path)
-	if err != nil {
-		return nil, err
+// folder is an open cgroup.
+type folder struct {
+	fd   int
+	stat unix.Stat_t
+}
+
+func openFolder(parent int, name string) (folder, error) {
+	fd, err := unix.Openat(parent, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	dir := folder{fd: fd}
+	if err == nil {
+		if err = unix.Fstat(fd, &dir.stat); err != nil {
+			dir.close()
+		}
 	}
-	info, err := dir.Stat(".")
-	if err == nil && info.Sys().(*syscall.Stat_t).Ino != r.ID {
-		err = fmt.Errorf("%s is a later cgroup of the same name: %w", r.Path, fs.ErrNotExist)
-	}
 	if err != nil {
-		_ = dir.Close()
-		return nil, err
+		return dir, &fs.PathError{Op: "open", Path: name, Err: err}
 	}
 	return dir, nil
+}
+
+func (f folder) close() { _ = unix.Close(f.fd) } // opened for reading
+
+// children names the cgroups in it. Each adds a link, which spares most the listing of their many files.
+func (f folder) children() ([]string, error) {
+	if f.stat.Nlink == 2 {
+		return nil, nil
+	}
+	entries, err := os.ReadDir("/proc/self/fd/" + strconv.Itoa(f.fd))
+	var names []string
+	for _, entry := range entries {
+		if entry.IsDir() {
+			names = append(names, entry.Name())
+		}
+	}
+	return names, err
+}
+
+func (r Ref) open() (folder, error) {
+	dir, err := openFolder(unix.AT_FDCWD, Mount+r.Path)
+	if err == nil && dir.stat.Ino != r.ID {
+		dir.close()
+		err = fmt.Errorf("%s is a later cgroup of the same name: %w", r.Path, fs.ErrNotExist)
+	}
+	return dir, err
 }
 
 // Counter reads one key of a flat-keyed file such as memory.events.
@@ -76,8 +110,8 @@ func (r Ref) Counter(file, key string) (uint64, error) {
 	if err != nil {
 		return 0, err
 	}
-	defer dir.Close()
-	data, err := dir.ReadFile(file)
+	defer dir.close()
+	data, err := proc.ReadFileAt(dir.fd, file)
 	if err != nil {
 		return 0, err
 	}
@@ -118,44 +152,47 @@ func (r Ref) list(file string) ([]int, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	defer dir.Close()
+	defer dir.close()
 	return members(dir, file)
 }
 
-func members(dir *os.Root, file string) ([]int, error) {
+func members(dir folder, file string) ([]int, error) {
+	data, err := proc.ReadFileAt(dir.fd, file)
+	if errors.Is(err, syscall.EOPNOTSUPP) { // a threaded cgroup, whose processes are listed above it
+		err = nil
+	}
 	var pids []int
-	err := fs.WalkDir(dir.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
-		var data []byte
-		if err == nil && entry.IsDir() {
-			if data, err = dir.ReadFile(path.Join(name, file)); err == nil && isLeaf(entry) {
-				err = fs.SkipDir
-			}
+	for field := range bytes.FieldsSeq(data) {
+		// A process of another PID namespace reads as 0, which kill(2) takes for our own group.
+		if pid, err := strconv.Atoi(string(field)); err == nil && pid > 0 {
+			pids = append(pids, pid)
 		}
-		for field := range bytes.FieldsSeq(data) {
-			// A process of another PID namespace reads as 0, which kill(2) takes for our own group.
-			if pid, err := strconv.Atoi(string(field)); err == nil && pid > 0 {
-				pids = append(pids, pid)
-			}
+	}
+	names, listErr := dir.children()
+	err = cmp.Or(err, listErr)
+	for _, name := range names {
+		child, childErr := openFolder(dir.fd, name)
+		if childErr == nil {
+			var below []int
+			below, childErr = members(child, file)
+			pids = append(pids, below...)
+			child.close()
 		}
-		if IsGone(err) || errors.Is(err, syscall.EOPNOTSUPP) {
-			return nil
+		if !IsGone(childErr) {
+			err = cmp.Or(err, childErr)
 		}
-		return err
-	})
+	}
+	if IsGone(err) {
+		return pids, nil
+	}
 	return pids, err
-}
-
-// isLeaf spares the listing of a cgroup's many files: each cgroup below it would add a link.
-func isLeaf(cgroup fs.DirEntry) bool {
-	info, err := cgroup.Info()
-	return err == nil && info.Sys().(*syscall.Stat_t).Nlink == 2
 }
 
 // Kill sends SIGKILL to every process in the cgroup and below it. It does not wait or reap.
 func (r Ref) Kill() error {
 	dir, err := r.open()
 	if err == nil {
-		defer dir.Close()
+		defer dir.close()
 		if err = write(dir, "cgroup.kill", "1"); errors.Is(err, fs.ErrNotExist) {
 			err = killFrozen(dir)
 		}
@@ -167,7 +204,7 @@ func (r Ref) Kill() error {
 }
 
 // killFrozen serves kernels before 5.14. A frozen process can neither fork nor free its PID.
-func killFrozen(dir *os.Root) error {
+func killFrozen(dir folder) error {
 	if err := write(dir, "cgroup.freeze", "1"); err != nil {
 		return err
 	}
@@ -189,11 +226,14 @@ func killFrozen(dir *os.Root) error {
 	return write(dir, "cgroup.freeze", "0")
 }
 
-func write(dir *os.Root, name, value string) error {
-	file, err := dir.OpenFile(name, os.O_WRONLY, 0)
-	if err != nil {
-		return err
+func write(dir folder, name, value string) error {
+	file, err := unix.Openat(dir.fd, name, unix.O_WRONLY|unix.O_CLOEXEC, 0)
+	if err == nil {
+		defer unix.Close(file)
+		_, err = unix.Write(file, []byte(value))
 	}
-	_, err = file.WriteString(value)
-	return errors.Join(err, file.Close())
+	if err != nil {
+		return &fs.PathError{Op: "write", Path: name, Err: err}
+	}
+	return nil
 }

@@ -55,7 +55,7 @@ func TestKillEndsForkersThatIgnoreSignals(t *testing.T) {
 			if err != nil {
 				return err
 			}
-			defer dir.Close()
+			defer dir.close()
 			return killFrozen(dir)
 		},
 	} {

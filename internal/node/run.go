@@ -193,6 +193,8 @@ func (n *Node) awaitEmpty(a *allocation, run string, group cgroup.Group) bool {
 			n.post(func() {
 				n.decideFor(a, run, func(m *lifecycle.Machine, task *lifecycle.Task) { m.Unkillable(task, pids) })
 			})
+		} else { // such as for want of descriptors
+			pace.Sleep(n.ctx, retryDelay)
 		}
 	}
 	return false

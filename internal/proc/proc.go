@@ -78,7 +78,7 @@ func (id Identity) ZombieStatus() (unix.WaitStatus, bool) {
 
 // statFields returns the fields that follow the command name, which may itself hold any byte.
 func statFields(pid int) ([]string, error) {
-	data, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	data, err := ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ESRCH) {
 		return nil, ErrGone
 	} else if err != nil {
