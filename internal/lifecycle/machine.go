@@ -69,6 +69,7 @@ func (m *Machine) Advance(conditions Conditions) {
 	if g.End != nil {
 		return
 	}
+	m.followClock()
 	m.decideStop(conditions)
 	if g.Stop != nil {
 		m.advanceStop(conditions)

@@ -5,6 +5,7 @@ import (
 
 	"holdfast/internal/lifecycle"
 	"holdfast/internal/model"
+	"holdfast/internal/pace"
 )
 
 // A drain with no deadline.
@@ -32,7 +33,9 @@ func (n *Node) Control(control model.Control) {
 		}
 		n.drainOrder, n.drain = drain, nil
 		if drain != nil {
-			n.drain = &evacuation{keepSystemJobs: drain.IgnoreSystemJobs, hold: lifecycle.Hold{Reason: drain.Reason, Since: drain.Since, BatchGrace: drain.Deadline}}
+			now := pace.Now()
+			since := now.Add(min(0, drain.Since.Sub(now))) // on the monotonic clock from here
+			n.drain = &evacuation{keepSystemJobs: drain.IgnoreSystemJobs, hold: lifecycle.Hold{Reason: drain.Reason, Since: since, BatchGrace: drain.Deadline}}
 			if drain.Deadline == 0 {
 				n.drain.hold.BatchGrace = forever
 			}

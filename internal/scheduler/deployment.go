@@ -193,12 +193,13 @@ func (g *groupPlan) judge() (model.DeployedGroup, string) {
 	overdue := !g.now.Before(progress.RequireProgressBy)
 	// A group that was only waiting, for promotion or for another group, has not used up its time.
 	setBack := last.Healthy >= goal && progress.Healthy < goal
+	clockWentBack := progress.RequireProgressBy.After(g.now.Add(progress.ProgressDeadline))
 	if progress.ProgressDeadline == 0 || progress.Placed == 0 {
 		return progress, ""
-	} else if last.Placed == 0 || progress.Healthy > last.Healthy || setBack || parked && overdue {
+	} else if last.Placed == 0 || progress.Healthy > last.Healthy || setBack || clockWentBack || parked && overdue {
 		progress.RequireProgressBy = g.now.Add(progress.ProgressDeadline)
 	}
-	// Time in which no agent ran is not held against the new version.
+	// Time in which no agent ran, or that the clock skipped, is not held against the new version.
 	deadline := g.awake.Add(min(*g.group.Update.HealthyDeadline, progress.ProgressDeadline))
 	if progress.RequireProgressBy.After(deadline) {
 		deadline = progress.RequireProgressBy

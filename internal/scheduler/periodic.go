@@ -12,8 +12,13 @@ import (
 // launch makes a periodic job's child if one is due. However many starts were missed, one is made up.
 func (j *jobPlan) launch() {
 	since := j.job.Current().Submitted
-	if j.progress.LastLaunch.After(since) {
-		since = j.progress.LastLaunch
+	if since.After(j.now.Add(leastJump)) { // the clock has been set back
+		since = j.awake
+	}
+	if last := j.progress.LastLaunch; last.After(since) && last.Before(j.now.Add(correction)) {
+		since = last
+	} else if last.After(since) && j.awake.After(since) {
+		since = j.awake
 	}
 	due := j.spec.NextLaunch(since)
 	if !due.IsZero() && !due.After(j.now) {

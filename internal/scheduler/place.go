@@ -85,11 +85,11 @@ func (j *jobPlan) replacedOrder() lifecycle.Order {
 func (g *groupPlan) reschedule(p place, version model.Version, end *lifecycle.End) lifecycle.Outcome {
 	policy := g.view.Specs[g.job.Key][version.Spec].Job.LookupTaskGroup(g.name).ReschedulePolicy
 	budget := RescheduleBudget(policy, p.holder, end, g.now)
-	switch {
+	switch due := g.onThisClock(end.At).Add(budget.At.Sub(end.At)); {
 	case budget.At.IsZero():
 		return lifecycle.Failed
-	case g.now.Before(budget.At):
-		g.wakeAt(budget.At)
+	case g.now.Before(due):
+		g.wakeAt(due)
 	case g.put(p, version, budget.charged(p.holder, g.now)):
 		g.stop(p.holder, lifecycle.Order{Outcome: lifecycle.Stopped, Reason: "rescheduled because it failed"})
 		g.note("%s: rescheduled because it failed", p.holder.Name())

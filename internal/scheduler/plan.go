@@ -21,6 +21,7 @@ type Planner struct {
 	cluster    cluster
 	entropy    *rand.ChaCha8
 	now, awake time.Time
+	jump       Jump
 }
 
 // NewPlanner returns a Planner. Each of its plans leaves less room for the next.

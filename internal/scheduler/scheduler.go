@@ -33,7 +33,9 @@ type Scheduler struct {
 	state   *state.State
 	log     *slog.Logger
 	touched *mailbox.Box[state.Touched]
-	awake   time.Time
+	// awake is the start or the last jump of the clock, and passed the last pass.
+	awake, passed time.Time
+	jump          Jump
 
 	waitingForRoom map[model.JobKey]bool
 	wakes          map[model.JobKey]time.Time
@@ -42,7 +44,7 @@ type Scheduler struct {
 // New returns a Scheduler that has yet to look at any job.
 func New(st *state.State, log *slog.Logger) *Scheduler {
 	s := &Scheduler{
-		state: st, log: log, touched: mailbox.New[state.Touched](), awake: pace.Now(),
+		state: st, log: log, touched: mailbox.New[state.Touched](), awake: pace.Now(), passed: pace.Now(),
 		waitingForRoom: map[model.JobKey]bool{}, wakes: map[model.JobKey]time.Time{},
 	}
 	st.Observe(s.touched.Put)
@@ -65,7 +67,7 @@ func (s *Scheduler) Run(ctx context.Context) {
 
 // Pass plans every job that needs it, and stores the plans. It must not be called during Run.
 func (s *Scheduler) Pass(ctx context.Context) {
-	now := pace.Now().Round(0).UTC() // as it reads back from the store
+	now := s.readClock()
 	var keys []model.JobKey
 	var plans []Plan
 	var drains state.Update
@@ -73,6 +75,7 @@ func (s *Scheduler) Pass(ctx context.Context) {
 	s.state.Read(func(view *state.View) {
 		keys, drains = s.due(view, touched, now), CompleteDrains(view, now)
 		planner := NewPlanner(view, now, s.awake, pace.Seed())
+		planner.Mind(s.jump)
 		for _, key := range keys {
 			plans = append(plans, planner.Plan(key))
 		}
@@ -106,6 +109,18 @@ func (s *Scheduler) Pass(ctx context.Context) {
 			say(slog.LevelError, "cannot schedule: "+err.Error())
 		}
 	}
+}
+
+// readClock returns the time as it reads back from the store. After a jump every job is planned again.
+func (s *Scheduler) readClock() time.Time {
+	now := pace.Now()
+	if jump, jumped := jumpBetween(s.passed, now); jumped {
+		s.log.Warn(fmt.Sprintf("the clock has jumped by %s", jump.By.Round(time.Second)))
+		s.jump, s.awake = jump, now
+		s.touched.Put(state.Touched{Nodes: true})
+	}
+	s.passed = now
+	return now.Round(0).UTC()
 }
 
 // due returns the jobs to plan, highest priority and oldest first.
