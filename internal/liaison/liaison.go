@@ -164,6 +164,10 @@ func (r *Reporter) write(ctx context.Context, pending map[string]news) error {
 			unmarked = unmarked || last.End() == nil || stored[id].Modified > r.marked
 			continue
 		}
+		// An end is final. A new agent may first report an older record, if the last one could not write its own.
+		if last.End() != nil && item.status.End() == nil {
+			continue
+		}
 		// A new agent reports every allocation, and those that have ended are as they were.
 		if write := state.PutStatus(id, item.status); last.End() == nil || !bytes.Equal(write.Value, state.PutStatus(id, last).Value) {
 			update.Add(write)
