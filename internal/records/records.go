@@ -10,7 +10,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/google/renameio/v2"
@@ -84,24 +86,16 @@ func (d Dir) Load() (Contents, error) {
 	specs := map[model.SpecID]*model.Spec{}
 	var records []Record
 	var unreadable error
-	for _, entry := range entries {
-		path := filepath.Join(string(d), entry.Name())
-		var err error
-		switch filepath.Ext(path) {
-		case exitSuffix:
-			if run, err := keeper.ReadRun(path); err == nil { // else the exit is unknown
-				contents.Exits[run.ID] = run
-			}
-		case specSuffix:
-			spec := new(model.Spec)
-			if err = read(path, spec); err == nil {
-				specs[spec.ID] = spec
-			}
-		case allocSuffix:
-			var record Record
-			if err = read(path, &record); err == nil {
-				records = append(records, record)
-			}
+	for _, file := range d.readAll(entries) {
+		path, err := file.path, file.err
+		switch {
+		case err != nil:
+		case file.exit != nil:
+			contents.Exits[file.exit.ID] = *file.exit
+		case file.spec != nil:
+			specs[file.spec.ID] = file.spec
+		case file.record != nil:
+			records = append(records, *file.record)
 		}
 		switch {
 		case errors.Is(err, errDamaged):
@@ -118,6 +112,45 @@ func (d Dir) Load() (Contents, error) {
 		}
 	}
 	return contents, unreadable
+}
+
+// readFile is a file with what it holds.
+type readFile struct {
+	path   string
+	exit   *keeper.Run
+	spec   *model.Spec
+	record *Record
+	err    error
+}
+
+// readAll uses every core, since decoding is most of an agent's start.
+func (d Dir) readAll(entries []os.DirEntry) []readFile {
+	files, workers := make([]readFile, len(entries)), runtime.GOMAXPROCS(0)
+	var readers sync.WaitGroup
+	for first := range workers {
+		readers.Go(func() {
+			for i := first; i < len(files); i += workers {
+				files[i].read(filepath.Join(string(d), entries[i].Name()))
+			}
+		})
+	}
+	readers.Wait()
+	return files
+}
+
+func (f *readFile) read(path string) {
+	switch f.path = path; filepath.Ext(path) {
+	case exitSuffix:
+		if run, err := keeper.ReadRun(path); err == nil { // else the exit is unknown
+			f.exit = &run
+		}
+	case specSuffix:
+		f.spec = new(model.Spec)
+		f.err = read(path, f.spec)
+	case allocSuffix:
+		f.record = new(Record)
+		f.err = read(path, f.record)
+	}
 }
 
 var errDamaged = errors.New("its content is damaged")
