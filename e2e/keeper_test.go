@@ -30,20 +30,40 @@ func (n *node) pidfdsKeepExits() bool {
 	return major > 6 || major == 6 && minor >= 15
 }
 
+// Past this many runs, the keeper stores one bundle for each.
+const unbundledRuns = 32
+
 // awaitStoredDescriptors waits until systemd holds what the next keeper needs of that many runs.
 func (n *node) awaitStoredDescriptors(runs int) {
 	n.t.Helper()
-	eventuallyEqual(n, "the keeper's stored descriptors", func() string { return n.property(keeperUnit, "NFileDescriptorStore") }, strconv.Itoa(3*runs))
+	want := 3*min(runs, unbundledRuns) + max(runs-unbundledRuns, 0)
+	eventuallyEqual(n, "the keeper's stored descriptors", func() string { return n.property(keeperUnit, "NFileDescriptorStore") }, strconv.Itoa(want))
 }
 
 func TestKilledKeeper(t *testing.T) {
 	t.Parallel()
-	for _, agent := range []string{"up", "down"} {
-		t.Run("agent "+agent, func(t *testing.T) {
+	for _, c := range []struct {
+		agent  string
+		others int
+	}{{"up", 0}, {"down", 0}, {"up", unbundledRuns}} {
+		t.Run(fmt.Sprintf("agent %s, %d other tasks", c.agent, c.others), func(t *testing.T) {
 			n := newNode(t)
+			if c.others > 0 {
+				n.submit(job{ID: "others", Count: c.others, Command: []string{"/bin/sleep", "infinity"}})
+				n.awaitRunning("others", c.others)
+				defer func() {
+					expectEqual(n, "the keeper's users", n.sh(`grep -h ^Uid /proc/$1/task/*/status | sort -u`, strconv.Itoa(n.mainPID(keeperUnit))), "Uid:\t0\t0\t0\t0")
+				}()
+			}
 			web, missed, later := n.launch(job{ID: "web"}), n.launch(onceOnly("missed")), n.launch(onceOnly("later"))
-			n.awaitStoredDescriptors(3)
-			if agent == "down" {
+			n.awaitStoredDescriptors(c.others + 3)
+			if c.others > 0 { // bundles must outlast these
+				n.install()
+				n.systemctl("daemon-reexec")
+				n.signalAndAwaitSuccessor(keeperUnit, "KILL")
+				n.awaitStoredDescriptors(c.others + 3)
+			}
+			if c.agent == "down" {
 				n.stopAgent()
 			}
 
@@ -72,6 +92,9 @@ func TestKilledKeeper(t *testing.T) {
 			expectEqual(n, "the service's PID", n.awaitTask("web").PID, web.PID)
 			n.holdfast("job", "stop", "web")
 			n.expectStory("web", "start SIGUSR1 SIGUSR2 SIGINT exit")
+			if c.others > 0 {
+				n.holdfast("job", "stop", "others")
+			}
 			n.expectNothingLeft()
 		})
 	}

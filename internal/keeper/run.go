@@ -18,9 +18,9 @@ import (
 // Version is the version of the protocol and of the records. Fields may be added within a version.
 const Version = 1
 
-// MaxStoredDescriptors is the size of the keeper's descriptor store, of which a run takes three.
+// MaxStoredDescriptors is the size of the keeper's descriptor store, of which a run takes one or three.
 // systemd passes all their names in one environment variable, which the kernel limits to 128 KiB.
-const MaxStoredDescriptors = 32000
+const MaxStoredDescriptors = 26000
 
 // Spec is what the keeper is told of a run. It is stored, so it holds no secret.
 type Spec struct {

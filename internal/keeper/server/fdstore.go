@@ -3,9 +3,11 @@ package server
 import (
 	"log"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"holdfast/internal/keeper"
 	"holdfast/internal/mailbox"
 	"holdfast/internal/sdnotify"
 )
@@ -19,10 +21,13 @@ type descriptorStore struct {
 	last int
 }
 
-// Slots have names of up to three characters, so that keeper.MaxStoredDescriptors of them fit.
+// Slots have names of up to four characters, so that keeper.MaxStoredDescriptors of them fit.
 const slotBase, slots = 36, 36 * 36 * 36
 
 func slotName(slot int) string { return strconv.FormatInt(int64(slot), slotBase) }
+
+// bundleName differs, so that a keeper that knows no bundles takes none for a pidfd.
+func bundleName(slot int) string { return slotName(slot) + "+" }
 
 // newSlot goes round, so that a name is long gone from systemd before it is used again.
 func (d *descriptorStore) newSlot() int {
@@ -36,7 +41,7 @@ func (d *descriptorStore) newSlot() int {
 
 // skip makes newSlot pass over a name that the last keeper has used.
 func (d *descriptorStore) skip(name string) {
-	if slot, err := strconv.ParseInt(name, slotBase, 0); err == nil {
+	if slot, err := strconv.ParseInt(strings.TrimSuffix(name, "+"), slotBase, 0); err == nil {
 		d.last = max(d.last, int(slot))
 	}
 }
@@ -71,7 +76,10 @@ func (r *run) descriptors() []int {
 
 func (d *descriptorStore) add(r *run) {
 	d.used[r.Slot] = true
-	name := slotName(r.Slot)
+	d.store(r, len(d.used) > maxUnbundled)
+}
+
+func (d *descriptorStore) store(r *run, asBundle bool) {
 	// Copies, since the run may be forgotten before its turn comes.
 	var copies []int
 	for _, fd := range r.descriptors() {
@@ -81,13 +89,43 @@ func (d *descriptorStore) add(r *run) {
 	}
 	d.queue.Put(func() error {
 		defer closeAll(copies)
-		return sdnotify.Store(name, copies...)
+		if !asBundle || len(copies) == 0 {
+			return sdnotify.Store(slotName(r.Slot), copies...)
+		}
+		socket, err := bundle(r.ID, copies)
+		if err != nil { // which only costs systemd more time
+			return sdnotify.Store(slotName(r.Slot), copies...)
+		}
+		defer unix.Close(socket)
+		err = sdnotify.Store(bundleName(r.Slot), socket)
+		r.bundled.Store(err == nil)
+		return err
 	})
+}
+
+// takeBundles returns the descriptors in the run's bundles, and removes those from the inherited ones.
+func takeBundles(inherited map[string][]int, record keeper.Run) (fds []int) {
+	for _, socket := range inherited[bundleName(record.Slot)] {
+		carried, err := unbundle(socket, record.ID)
+		if err != nil {
+			log.Printf("cannot use what systemd kept for %s: %v", record.Scope, err)
+		}
+		fds = append(fds, carried...)
+		_ = unix.Close(socket) // systemd has its own
+	}
+	delete(inherited, bundleName(record.Slot))
+	return fds
 }
 
 func (d *descriptorStore) remove(r *run) {
 	delete(d.used, r.Slot)
 	d.discard(slotName(r.Slot))
+	d.queue.Put(func() error {
+		if !r.bundled.Load() {
+			return nil
+		}
+		return sdnotify.Discard(bundleName(r.Slot))
+	})
 }
 
 func (d *descriptorStore) discard(name string) {

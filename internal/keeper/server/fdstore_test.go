@@ -11,7 +11,7 @@ import (
 
 func TestTheNamesOfAFullStoreFitInTheNextKeepersEnvironment(t *testing.T) {
 	const kernelLimit = 128 << 10 // MAX_ARG_STRLEN
-	if size := len("LISTEN_FDNAMES=") + keeper.MaxStoredDescriptors*(len(slotName(slots-1))+1); size > kernelLimit {
+	if size := len("LISTEN_FDNAMES=") + keeper.MaxStoredDescriptors*(len(bundleName(slots-1))+1); size > kernelLimit {
 		t.Errorf("the names take %d bytes", size)
 	}
 	unit, err := os.ReadFile("../../../packaging/systemd/holdfast-keeper.service")

@@ -46,7 +46,9 @@ func (s *server) recoverRuns() error {
 		if !record.Shown && os.Remove(s.ticket(record.ID)) == nil {
 			s.revoke(&record)
 		}
-		if err := s.resume(record, inherited[slotName(record.Slot)], upgraded); err != nil {
+		bundled := last.Bundled[record.Slot] || len(inherited[bundleName(record.Slot)]) > 0
+		fds := append(inherited[slotName(record.Slot)], takeBundles(inherited, record)...)
+		if err := s.resume(record, fds, upgraded, bundled); err != nil {
 			return err
 		}
 		delete(inherited, slotName(record.Slot))
@@ -94,7 +96,7 @@ func (s *server) adopt(record keeper.Run) (*keeper.Run, error) {
 	}
 	if s.runs[record.ID] == nil {
 		record.Version, record.Slot = keeper.Version, s.stored.newSlot()
-		if err := s.resume(record, nil, false); err != nil {
+		if err := s.resume(record, nil, false, false); err != nil {
 			return nil, err
 		}
 		s.announce(s.runs[record.ID])
@@ -103,8 +105,9 @@ func (s *server) adopt(record keeper.Run) (*keeper.Run, error) {
 }
 
 // resume watches a recorded run again, with whichever of its descriptors have survived.
-func (s *server) resume(record keeper.Run, fds []int, upgraded bool) error {
+func (s *server) resume(record keeper.Run, fds []int, upgraded, bundled bool) error {
 	r := &run{Run: record, pidfd: -1, streams: s.newStreams(record.Spec)}
+	r.bundled.Store(bundled)
 	pipes := r.sortDescriptors(fds)
 	if r.Exit == nil {
 		r.signOutput(r.Main.PID)
@@ -132,9 +135,10 @@ func (s *server) resume(record keeper.Run, fds []int, upgraded bool) error {
 	if r.Stop != nil {
 		s.stopping[r.ID] = r
 	}
-	// An upgrade may have cut the queue short. systemd ignores a descriptor that it has.
-	if upgraded || len(fds) == 0 {
+	if len(fds) == 0 {
 		s.stored.add(r)
+	} else if upgraded && !bundled {
+		s.stored.store(r, false) // an upgrade may have cut the queue short, and systemd ignores a descriptor that it has
 	}
 
 	switch {

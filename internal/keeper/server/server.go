@@ -11,6 +11,7 @@ import (
 	"log"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -55,6 +56,8 @@ type run struct {
 	// starting is true from the release until the gate's verdict is in.
 	starting bool
 	streams  []*stream
+	// bundled is set once systemd has a bundle of its descriptors.
+	bundled atomic.Bool
 	// exitFile orders the writing of the exit file before its removal.
 	exitFile sync.Mutex
 }

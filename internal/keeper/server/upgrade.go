@@ -25,6 +25,8 @@ type handover struct {
 	Listener int
 	// Runs holds them by the same names as systemd does.
 	Runs map[string][]int
+	// Bundled holds the slots for which systemd has a bundle.
+	Bundled map[int]bool `json:",omitempty"`
 	// Feeds say how far output has been copied to the journal.
 	Feeds map[string]*echo.Feed `json:",omitempty"`
 }
@@ -34,13 +36,16 @@ func (s *server) handoverFile() string { return filepath.Join(s.dir, "handover.j
 // upgrade executes another keeper in this process, which stays the tasks' parent.
 // It returns only if that fails.
 func (s *server) upgrade(program string) error {
-	next := handover{Version: keeper.Version, Listener: int(s.listener.Fd()), Runs: map[string][]int{}}
+	next := handover{Version: keeper.Version, Listener: int(s.listener.Fd()), Runs: map[string][]int{}, Bundled: map[int]bool{}}
 	kept := []int{next.Listener}
 	for _, r := range s.runs {
 		if r.gate != nil || r.starting {
 			return errors.New("a task is being started")
 		}
 		next.Runs[slotName(r.Slot)] = r.descriptors()
+		if r.bundled.Load() {
+			next.Bundled[r.Slot] = true
+		}
 		kept = append(kept, r.descriptors()...)
 		s.recordDropped(r)
 	}
