@@ -45,5 +45,7 @@ func TestTheReporterStoresTheLatestNewsAndNoRepeat(t *testing.T) {
 
 	reporter.Report(ended)
 	reporter.Flush(t.Context())
+	reporter.Report(&model.Status{Alloc: first.ID, Group: &lifecycle.Group{}}) // from a record that is out of date
+	reporter.Flush(t.Context())
 	equal(t, "writes", c.State.Revision()-before, 1)
 }
