@@ -69,7 +69,7 @@ type Node struct {
 	reattached chan struct{}
 	launcher   launcher
 	inquiries  *mailbox.Box[inquiry]
-	// removals lets one allocation's folders be deleted at a time.
+	// removals are as many as the launches, or folders would be made faster than they go.
 	removals pace.Slots
 
 	// The rest belongs to the loop.
@@ -113,7 +113,7 @@ func Open(options Options, contents records.Contents) (*Node, error) {
 	n := &Node{
 		Options: options, opened: pace.Now(), boot: options.Host.BootID(), records: options.Host.Records(), inbox: mailbox.New[func()](),
 		inquiries: mailbox.New[inquiry](),
-		done:      make(chan struct{}), reattached: make(chan struct{}), launcher: newLauncher(), removals: pace.NewSlots(1),
+		done:      make(chan struct{}), reattached: make(chan struct{}), launcher: newLauncher(), removals: pace.NewSlots(parallelLaunches),
 		allocs: map[string]*allocation{}, dirty: map[*allocation]bool{}, leaving: map[*allocation]bool{}, blocked: map[*allocation]bool{},
 		informed: options.Reporter == nil, exits: contents.Exits, saver: saver{unsaved: map[*allocation]bool{}},
 	}

@@ -2,7 +2,6 @@ package hostile
 
 import (
 	"fmt"
-	"net/http"
 	"regexp"
 	"strconv"
 	"strings"
@@ -14,9 +13,11 @@ import (
 	"holdfast/internal/promises"
 )
 
-const smallDisk = "mkdir -p " + dataDir + "; mount -t tmpfs -o size=16m,mode=711 small " + dataDir
+// On smallDisk no collection of garbage makes room behind a test's back.
+const smallDisk = "mkdir -p " + dataDir + "; mount -t tmpfs -o size=16m,mode=711 small " + dataDir + `
+mkdir -p /etc/holdfast; echo 'client { gc_disk_usage_threshold = 100 }' >/etc/holdfast/test.hcl`
 
-func TestBadDisk(t *testing.T) {
+func TestReadOnlyDisk(t *testing.T) {
 	t.Parallel()
 	n := start(t, false, smallDisk)
 	n.step("read-only", func(n node) {
@@ -26,43 +27,45 @@ func TestBadDisk(t *testing.T) {
 			cause: "read-only file system",
 		})
 	})
+}
+
+func TestFullDisk(t *testing.T) {
+	t.Parallel()
+	n := start(t, false, smallDisk)
 	n.step("full", func(n node) {
 		const size = 3_000_000
 		n.launch(n.gated("printer", fmt.Sprintf("head -c %d /dev/zero", size)))
-		n.outlastDisk("full", fault{
+		n.withstand("full", fault{
 			begin: func() {
 				n.fillDisk()
 				n.release("printer")
 				n.awaitOutcome("printer", "succeeded")
 				n.expectAllAccountedFor("printer", size)
+				n.killAgent()
+				n.sh("systemctl restart holdfast")
 			},
 			end:   func() { n.sh(`rm "$1/filler"`, dataDir) },
 			cause: "no space left",
 		})
 	})
+
+	// The store's file has a few free pages, in which a small order may fit. This drain does not.
+	n.fillDisk()
+	n.Observe(promises.Interrupted{})
+	said := n.sh(`holdfast node drain -self -enable -timeout 100s -meta "a=$1" -meta "b=$1" -meta "c=$1" -meta "d=$1" 2>&1`, strings.Repeat("x", 120_000))
+	n.expectContains(said, "not durable", "no space left")
+	n.killAgent()
+	n.expectContains(n.warnings(), "not durable")
+	n.sh(`rm "$1/filler"`, dataDir)
+	n.await("the warnings", "", n.warnings)
+	n.awaitStory("steady", "start signal exit")
+	n.sh("holdfast node drain -self -disable")
+	n.awaitStory("steady", "start signal exit start")
+	n.must(n.Settle(t.Context()))
 }
 
-// fillDisk also uses up the free pages inside the store's file.
 func (n node) fillDisk() {
 	n.expectContains(n.sh(`! dd if=/dev/zero of="$1/filler" bs=4k 2>&1`, dataDir), "No space left")
-	pads := 0
-	for size := 64 << 10; size > 500; {
-		pad := site.Job{ID: fmt.Sprint("pad", pads), Idle: true, Edit: func(job *api.Job) { job.SetMeta("pad", strings.Repeat("x", size)) }}
-		reply, err := n.Submit(n.t.Context(), pad)
-		if n.must(err); reply.Status == http.StatusOK {
-			pads++
-		} else {
-			size /= 4
-		}
-	}
-	// Each stop makes its job's record longer.
-	for i := 0; !strings.Contains(n.warnings(), "not durable"); i++ {
-		if i == 20*pads {
-			n.t.Fatal("the store still has room")
-		}
-		_, err := n.Stop(n.t.Context(), fmt.Sprint("pad", i%pads))
-		n.must(err)
-	}
 }
 
 func (n node) expectAllAccountedFor(job string, written int) {
@@ -105,21 +108,6 @@ func (n node) outlastDisk(name string, f fault) {
 	n.killAgent()
 	n.awaitOutcome(stopped, "stopped")
 	n.awaitStory(stopped, "start signal exit")
-}
-
-func TestDrainOnABadDisk(t *testing.T) {
-	t.Parallel()
-	n := start(t, false, smallDisk)
-	n.sh(`mount --bind "$1" "$1"; mount -o remount,bind,ro "$1"`, dataDir)
-	n.Observe(promises.Interrupted{})
-	n.expectContains(n.sh("holdfast node drain -self -enable -timeout 100s 2>&1"), "not durable")
-	n.killAgent()
-	n.sh(`mount -o remount,bind,rw "$1"`, dataDir)
-	n.await("the warnings", "", n.warnings)
-	n.awaitStory("steady", "start signal exit")
-	n.sh("holdfast node drain -self -disable")
-	n.awaitStory("steady", "start signal exit start")
-	n.must(n.Settle(t.Context()))
 }
 
 func TestScarceDescriptorsAndAFlood(t *testing.T) {
