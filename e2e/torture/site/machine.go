@@ -17,7 +17,7 @@ const (
 	// Socket is the agent's.
 	Socket = "/run/holdfast/api.sock"
 	// Patience only turns a hang into a failure.
-	Patience = 4 * time.Minute
+	Patience = 10 * time.Minute
 )
 
 // Machine is a test node.

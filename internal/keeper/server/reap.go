@@ -131,7 +131,10 @@ func (s *server) keepExit(r *run) error {
 		err = disk.Write(record.ExitFile, data)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) { // else the data folder is gone, and nobody will ask
-		log.Printf("cannot store the exit of %s, so a reboot would lose it: %v", r.Scope, err)
+		if !r.exitRefused {
+			log.Printf("cannot store the exit of %s, so a reboot would lose it: %v", r.Scope, err)
+		}
+		r.exitRefused = true
 		return err
 	}
 	return nil

@@ -60,6 +60,8 @@ type run struct {
 	bundled atomic.Bool
 	// exitFile orders the writing of the exit file before its removal.
 	exitFile sync.Mutex
+	// exitRefused, under exitFile, keeps the retries out of the journal.
+	exitRefused bool
 }
 
 // Serve runs a keeper in the folder until ctx ends. Its tasks live on.
