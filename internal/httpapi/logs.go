@@ -23,7 +23,9 @@ import (
 const (
 	frameBytes = 64 << 10
 	// Looking again costs less than an inotify instance for each reader, of which a user has few.
-	followInterval    = 100 * time.Millisecond
+	followInterval = 100 * time.Millisecond
+	// Each follower adds this, so that hundreds of them cost a bounded share of a core.
+	followerDelay     = 2 * time.Millisecond
 	heartbeatInterval = 10 * time.Second
 )
 
@@ -110,7 +112,7 @@ func hasLogs(view *state.View, allocID, taskName string) error {
 }
 
 func (a *API) streamLogs(w http.ResponseWriter, r *http.Request, stream logStream, reader *logfile.Reader) error {
-	controller, encoder, buffer := http.NewResponseController(w), json.NewEncoder(w), make([]byte, frameBytes)
+	controller, encoder, buffer := http.NewResponseController(w), json.NewEncoder(w), make([]byte, frameBytes/64)
 	lastSent := time.Now()
 	for last := !stream.follow; ; {
 		n, err := reader.Read(buffer)
@@ -135,6 +137,9 @@ func (a *API) streamLogs(w http.ResponseWriter, r *http.Request, stream logStrea
 			}
 			err = cmp.Or(err, controller.Flush())
 			a.pause(r)
+		}
+		if n == len(buffer) && n < frameBytes { // most followed streams never need a large one
+			buffer = make([]byte, frameBytes)
 		}
 		if err = cmp.Or(err, r.Context().Err()); err == nil && stream.follow {
 			err = a.Closing.Err()
@@ -165,8 +170,9 @@ func (a *API) linger(w http.ResponseWriter, r *http.Request, allocID string) err
 
 // pause waits until a followed file is worth another look.
 func (a *API) pause(r *http.Request) {
+	defer a.followers.Add(-1)
 	select {
-	case <-time.After(followInterval):
+	case <-time.After(followInterval + time.Duration(a.followers.Add(1))*followerDelay):
 	case <-r.Context().Done():
 	case <-a.Closing.Done():
 	}

@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"holdfast/internal/allocdir"
@@ -55,10 +56,11 @@ type API struct {
 	// Reload reads the config again.
 	Reload func(context.Context) (wire.Reloaded, error)
 
-	refusals refusals
-	viewers  viewers
-	routing  sync.Once
-	routes   http.Handler
+	refusals  refusals
+	viewers   viewers
+	followers atomic.Int32
+	routing   sync.Once
+	routes    http.Handler
 }
 
 // LocalServer returns a server for the unix socket, where the kernel says who calls.
