@@ -57,7 +57,7 @@ func (j *job) addRandom(r *rand.Rand, name string, role promises.Role, lifetime 
 		c.children = 1
 	}
 	c.linger = []time.Duration{never, 0, 0, upTo(r, 100*time.Millisecond)}[r.IntN(4)]
-	j.add(name, role, []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGUSR1}[r.IntN(3)], c)
+	j.add(name, role, []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP}[r.IntN(3)], c)
 }
 
 // addHook gives one job in four a second task.
