@@ -140,6 +140,8 @@ func (s *server) release(agent *session, request keeper.Release) (*keeper.Run, e
 	s.announce(r)
 	if r.Exit != nil {
 		s.exits.Put(r)
+	} else if r.owedSignal {
+		s.advanceStops()
 	}
 	return r.snapshot(), nil
 }

@@ -34,6 +34,7 @@ func (s *server) recoverRuns() error {
 	if err != nil {
 		return err
 	}
+	unsure := s.unsureSignals()
 	for _, entry := range entries {
 		if !strings.HasSuffix(entry.Name(), ".run") {
 			continue
@@ -42,6 +43,9 @@ func (s *server) recoverRuns() error {
 		if err != nil {
 			log.Printf("%v; leaving that run alone", err)
 			continue
+		}
+		if stop := unsure[record.ID]; stop != nil && record.Exit == nil && (record.Stop == nil || record.Stop.SignalSent.IsZero()) {
+			record.Stop = stop
 		}
 		if !record.Shown && os.Remove(s.ticket(record.ID)) == nil {
 			s.revoke(&record)
@@ -134,6 +138,7 @@ func (s *server) resume(record keeper.Run, fds []int, upgraded, bundled bool) er
 	s.runs[r.ID], s.stored.used[r.Slot] = r, true
 	if r.Stop != nil {
 		s.stopping[r.ID] = r
+		r.owedSignal = r.Stop.KillAt != 0 && r.Stop.SignalSent.IsZero()
 	}
 	if len(fds) == 0 {
 		s.stored.add(r)

@@ -55,9 +55,11 @@ type run struct {
 	calledOff bool
 	// starting is true from the release until the gate's verdict is in.
 	starting bool
-	streams  []*stream
 	// bundled is set once systemd has a bundle of its descriptors.
 	bundled atomic.Bool
+	// owedSignal is true from the moment that a stop's signal falls due until it is sent.
+	owedSignal bool
+	streams    []*stream
 	// exitFile orders the writing of the exit file before its removal.
 	exitFile sync.Mutex
 	// exitRefused, under exitFile, keeps the retries out of the journal.

@@ -1,10 +1,12 @@
 package server
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log"
 	"os"
+	"path/filepath"
 	"syscall"
 	"time"
 
@@ -44,14 +46,20 @@ func (s *server) orderStops(orders []keeper.StopOrder) {
 func (s *server) advanceStops() {
 	var changed []*run
 	var next time.Duration
+	var noted []keeper.Stop
 	for again := true; again; {
 		again, next = false, 0
+		var toSignal []*run
 		now := proc.Uptime()
 		for id, r := range s.stopping {
 			before := *r.Stop
 			due, over := s.advanceStop(r, now)
-			if r.Stop.SignalAt != before.SignalAt || r.Stop.KillAt != before.KillAt || r.Stop.Killed != before.Killed {
+			signal := !over && r.signalIsDue()
+			if signal || r.Stop.SignalAt != before.SignalAt || r.Stop.KillAt != before.KillAt || r.Stop.Killed != before.Killed {
 				changed = append(changed, r)
+			}
+			if signal {
+				toSignal = append(toSignal, r)
 			}
 			if over {
 				delete(s.stopping, id)
@@ -60,10 +68,19 @@ func (s *server) advanceStops() {
 				next = due
 			}
 		}
+		if len(toSignal) > 0 {
+			noted = s.noteSignals(noted, toSignal)
+		}
+		for _, r := range toSignal {
+			r.sendKillSignal()
+		}
 	}
 	// Recording comes after all the signals, so that the last task does not wait for it.
 	for _, r := range changed {
 		s.announce(r)
+	}
+	if noted != nil {
+		_ = os.Remove(s.signalsFile()) // if it stays, the records outrank it
 	}
 	if s.timer != nil {
 		s.timer.Stop()
@@ -98,14 +115,9 @@ func (s *server) advanceStop(r *run, now time.Duration) (due time.Duration, over
 			return stop.SignalAt, false
 		}
 		stop.KillAt = now + stop.Timeout
-		if err := r.signal(stop.Signal); err == nil {
-			crashpoint.Signalled.Pass()
-			stop.SignalSent = time.Now()
-		} else if !errors.Is(err, proc.ErrGone) {
-			log.Printf("cannot signal %s: %v", r.Scope, err)
-		}
+		r.owedSignal = true
 	}
-	if now < stop.KillAt {
+	if now < stop.KillAt || r.signalIsDue() {
 		return stop.KillAt, false
 	}
 	crashpoint.TimedOut.Pass()
@@ -113,6 +125,57 @@ func (s *server) advanceStop(r *run, now time.Duration) (due time.Duration, over
 	s.killRest(r)
 	_ = r.signal(sigkill) // in case it was moved out of its scope
 	return 0, true
+}
+
+// signalIsDue holds a signal back from a gate, whose runtime could swallow it. The timeout runs all the same.
+func (r *run) signalIsDue() bool { return r.owedSignal && !r.starting }
+
+func (r *run) sendKillSignal() {
+	r.owedSignal = false
+	if err := r.signal(r.Stop.Signal); err == nil {
+		crashpoint.Signalled.Pass()
+		r.Stop.SignalSent = time.Now()
+	} else if !errors.Is(err, proc.ErrGone) {
+		log.Printf("cannot signal %s: %v", r.Scope, err)
+	}
+}
+
+// signalsFile lists the stops whose signals may have gone out, until their records say so. Without it the next keeper
+// could take an exit after such a signal for the task's own. One write serves any number of signals.
+func (s *server) signalsFile() string { return filepath.Join(s.dir, "signals") }
+
+func (s *server) noteSignals(noted []keeper.Stop, runs []*run) []keeper.Stop {
+	for _, r := range runs {
+		stop := *r.Stop
+		stop.SignalSent = time.Now()
+		noted = append(noted, stop)
+	}
+	data, err := json.Marshal(noted)
+	if err == nil {
+		err = os.WriteFile(s.signalsFile()+".new", data, 0o600)
+	}
+	if err == nil {
+		err = os.Rename(s.signalsFile()+".new", s.signalsFile())
+	}
+	if err != nil {
+		log.Printf("cannot note the signals that are about to be sent: %v", err)
+	}
+	return noted
+}
+
+// unsureSignals returns, by run, the stops whose signals the last keeper may or may not have sent.
+func (s *server) unsureSignals() map[string]*keeper.Stop {
+	var noted []keeper.Stop
+	if data, err := os.ReadFile(s.signalsFile()); err == nil && json.Unmarshal(data, &noted) != nil {
+		log.Printf("cannot read %s", s.signalsFile())
+		return nil
+	}
+	stops := map[string]*keeper.Stop{}
+	for _, stop := range noted {
+		stop.KillAt = 0 // so that it is sent again: twice does less harm than never
+		stops[stop.Run] = &stop
+	}
+	return stops
 }
 
 func (s *server) signalRun(request keeper.Signal) error {
