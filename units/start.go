@@ -124,6 +124,7 @@ func (m *Manager) StartDaemon(ctx context.Context, daemon Daemon) error {
 		systemd.PropBefore(daemon.Before...),
 		systemd.PropAfter(daemon.After...),
 		set("Restart", "always"),
+		set("KillMode", "mixed"), // what it leaves must not delay its restart
 		set("StartLimitIntervalUSec", uint64(0)),
 		set("FileDescriptorStoreMax", uint32(daemon.StoredDescriptors)),
 		set("CollectMode", "inactive-or-failed"),

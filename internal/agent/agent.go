@@ -166,7 +166,10 @@ func StopTasks(options Options, ifDue bool) error {
 		h.speakForKilledAgent(ctx, verdict)
 		return nil
 	}
-	if err := h.claim(); err != nil {
+	if err := h.claim(); ifDue && errors.Is(err, errAnotherAgent) { // two units can be due at once, and systemd waits for both
+		h.log.Info("leaving the tasks to the other: " + err.Error())
+		return nil
+	} else if err != nil {
 		return err
 	}
 	if err := h.open(); err != nil { // the keeper still knows how to stop each task

@@ -41,6 +41,8 @@ type Refusal struct{ error }
 
 func (r Refusal) Unwrap() error { return r.error }
 
+var errAnotherAgent = errors.New("another holdfast agent")
+
 func refuse(format string, args ...any) error { return Refusal{fmt.Errorf(format, args...)} }
 
 // home is an instance's place on the machine: its config, folders, locks and systemd.
@@ -184,7 +186,7 @@ func (h *home) lock(dir string, mode fs.FileMode, what, remedy string) error {
 	}
 	lock, err := disk.Lock(dir)
 	if errors.Is(err, disk.ErrLocked) {
-		return fmt.Errorf("cannot start: another holdfast agent is using the %s %s; %s", what, dir, remedy)
+		return fmt.Errorf("cannot start: %w is using the %s %s; %s", errAnotherAgent, what, dir, remedy)
 	} else if err != nil {
 		return err
 	}

@@ -118,6 +118,8 @@ func (h *home) decideWithoutAgent(ctx context.Context, ifDue bool) verdict {
 	if err != nil {
 		h.log.Warn("leaving the tasks running, since it is not known why the agent ended: " + err.Error())
 		return verdict{action: keep}
+	} else if unit.MainPID != 0 && os.Getenv("MAINPID") == "" { // asked by another unit, and that agent or its ExecStopPost will act
+		return verdict{action: keep}
 	}
 	return h.judge(unit, "")
 }
@@ -154,9 +156,9 @@ func (h *home) sayKept(v verdict, count int) {
 	h.log.Info(message)
 }
 
-// speakForKilledAgent says, in ExecStopPost, what an agent that did not exit by itself could not.
+// speakForKilledAgent says what an agent that did not exit by itself, or was not there, could not.
 func (h *home) speakForKilledAgent(ctx context.Context, v verdict) {
-	if how := os.Getenv("EXIT_CODE"); v.when != unitStop || how == "" || how == "exited" {
+	if v.when != unitStop || os.Getenv("EXIT_CODE") == "exited" {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, askPatience)

@@ -22,7 +22,7 @@ import (
 // A node lives for some boots. All but the last end in the midst of the work.
 const (
 	killsPerBoot = 120
-	bootsPerNode = 5
+	killsPerNode = 5 * killsPerBoot
 )
 
 const (
@@ -81,8 +81,10 @@ func campaign(ctx context.Context, s settings, out io.Writer) (tally, error) {
 	if s.limit > 0 {
 		until = watch.Now() + s.limit
 	}
-	if s.steps || s.planted != 0 {
-		s.kills = min(s.kills, killsPerBoot*bootsPerNode)
+	if s.steps { // the seeds of two nodes give each step both drivers
+		s.kills = 2 * killsPerNode
+	} else if s.planted != 0 {
+		s.kills = min(s.kills, killsPerNode)
 	}
 	var (
 		mu       sync.Mutex
@@ -96,7 +98,7 @@ func campaign(ctx context.Context, s settings, out io.Writer) (tally, error) {
 		if ctx.Err() != nil || until != 0 && watch.Now() > until {
 			break
 		}
-		first := shift{Seed: seed, Kills: min(left, killsPerBoot*bootsPerNode), Steps: s.steps, Dense: s.dense, Until: until, Expect: promises.Promise(s.planted)}
+		first := shift{Seed: seed, Kills: min(left, killsPerNode), Steps: s.steps, Dense: s.dense, Until: until, Expect: promises.Promise(s.planted)}
 		left -= first.Kills
 		lives.Go(func() {
 			defer func() { <-slots }()
