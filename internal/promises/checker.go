@@ -102,7 +102,7 @@ func (c *Checker) Observe(at time.Duration, fact Fact) {
 	if passed := at - c.now; passed > 0 {
 		if c.now = at; !c.down[Starved] && !c.down[KeeperDown] {
 			c.keeperTime += passed
-			if !c.down[AgentDown] {
+			if !c.down[AgentDown] && !c.down[Slowed] {
 				c.agentTime += passed
 			}
 		}

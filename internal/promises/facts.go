@@ -98,11 +98,13 @@ const (
 	StoreDown
 	// Starved is a machine on which nothing gets the processor. No deadline runs.
 	Starved
+	// Slowed is a machine on which work waits for the processor or the disk. Only the keeper's deadlines run, since it needs little of either.
+	Slowed
 	faults
 )
 
 func (f Fault) String() string {
-	return [faults]string{"agent down", "keeper down", "systemd down", "store down", "starved"}[f]
+	return [faults]string{"agent down", "keeper down", "systemd down", "store down", "starved", "slowed"}[f]
 }
 
 // Began is the start of a fault. A fault that is not known to the moment must begin early and end late.

@@ -34,7 +34,9 @@ func (f Leaving) action() action {
 }
 
 func (f Began) apply(c *Checker) {
-	c.remember(&c.trail)
+	if f.Fault != Slowed { // it would crowd out all else
+		c.remember(&c.trail)
+	}
 	c.down[f.Fault] = true
 	for _, r := range c.live {
 		c.expose(r)
@@ -51,7 +53,9 @@ func (c *Checker) expose(r *run) {
 }
 
 func (f Ended) apply(c *Checker) {
-	c.remember(&c.trail)
+	if f.Fault != Slowed {
+		c.remember(&c.trail)
+	}
 	c.down[f.Fault] = false
 	if f.Fault == AgentDown && c.leaving != nil && c.leaving.over {
 		c.leaving = nil

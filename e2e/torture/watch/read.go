@@ -82,6 +82,18 @@ func Census() (promises.Census, time.Duration, error) {
 	return census, now, nil
 }
 
+// stalledSoFar is how long some process of the node has waited for the processor or the disk, or 0 if the kernel does not say.
+func stalledSoFar() (total time.Duration) {
+	for _, file := range []string{"cpu.pressure", "io.pressure"} {
+		text, _ := os.ReadFile("/sys/fs/cgroup/" + file)
+		_, figure, _ := strings.Cut(string(text), "total=")
+		figure, _, _ = strings.Cut(figure, "\n")
+		microseconds, _ := strconv.Atoi(figure)
+		total += time.Duration(microseconds) * time.Microsecond
+	}
+	return total
+}
+
 func vanished(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENODEV) }
 
 // Output reads what a run's log files hold. It returns fs.ErrNotExist if they have been removed or rotated away.

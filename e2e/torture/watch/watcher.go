@@ -32,6 +32,7 @@ type Watcher struct {
 	checker promises.Checker
 	read    int64
 	looked  time.Duration
+	stalled time.Duration
 	live    []string
 	// unread are the runs whose output is still to be judged, with the lines that each says it wrote.
 	unread     map[string]*written
@@ -50,7 +51,7 @@ type written struct {
 // Counts say how much was seen.
 type Counts struct {
 	Launches, Signals, Exits, Logs, Lines int
-	Starved                               time.Duration
+	Watched, Starved, Slowed              time.Duration
 }
 
 // New returns a Watcher of the notes in that file, and of the logs under holdfast's data folder.
@@ -98,6 +99,15 @@ func (w *Watcher) look() error {
 		w.counts.Starved += now - w.looked
 		notes = append(notes, promises.Entry{At: w.looked, Fact: promises.Began{Fault: promises.Starved}})
 		defer w.feed(promises.Entry{At: now, Fact: promises.Ended{Fault: promises.Starved}})
+	}
+	stalled := stalledSoFar()
+	if w.looked != 0 && stalled-w.stalled > (now-w.looked)/2 {
+		w.counts.Slowed += now - w.looked
+		notes = append(notes, promises.Entry{At: w.looked, Fact: promises.Began{Fault: promises.Slowed}})
+		defer w.feed(promises.Entry{At: now, Fact: promises.Ended{Fault: promises.Slowed}})
+	}
+	if w.stalled = stalled; w.looked != 0 {
+		w.counts.Watched += now - w.looked
 	}
 	// What is later than the census waits for the next, since the notes that led to it may not have been read.
 	w.pendingMu.Lock()
