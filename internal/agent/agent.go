@@ -166,8 +166,9 @@ func StopTasks(options Options, ifDue bool) error {
 		h.speakForKilledAgent(ctx, verdict)
 		return nil
 	}
-	if err := h.claim(); ifDue && errors.Is(err, errAnotherAgent) { // two units can be due at once, and systemd waits for both
+	if err := h.claim(); ifDue && errors.Is(err, errAnotherAgent) { // ExecStopPost and the stop unit can be due at once
 		h.log.Info("leaving the tasks to the other: " + err.Error())
+		h.outlastStopUnit(ctx)
 		return nil
 	} else if err != nil {
 		return err

@@ -121,7 +121,25 @@ func (h *home) decideWithoutAgent(ctx context.Context, ifDue bool) verdict {
 	} else if unit.MainPID != 0 && os.Getenv("MAINPID") == "" { // asked by another unit, and that agent or its ExecStopPost will act
 		return verdict{action: keep}
 	}
+	if unit.Job == "" && !unit.ShuttingDown && h.stopUnitIsStopping(ctx) { // the stop's own job ends as soon as the agent's unit is down
+		unit.Job = "stop"
+	}
 	return h.judge(unit, "")
+}
+
+func (h *home) stopUnitIsStopping(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, askPatience)
+	defer cancel()
+	unit, err := h.systemd.Service(ctx, h.instance.StopUnit())
+	return err == nil && unit.Job == "stop"
+}
+
+// outlastStopUnit keeps ExecStopPost, and so `systemctl stop`, from ending while that unit is at work on the tasks.
+func (h *home) outlastStopUnit(ctx context.Context) {
+	for os.Getenv("EXIT_CODE") != "" && h.stopUnitIsStopping(ctx) {
+		h.notifier.states.Put(extension())
+		time.Sleep(100 * time.Millisecond)
+	}
 }
 
 // onStop says what stopping the agent would do now, or "" if systemd does not say at once.

@@ -70,8 +70,10 @@ func (n *notifier) feedWatchdog(ctx context.Context, loop *node.Node) {
 }
 
 func (n *notifier) extendTimeout(ctx context.Context, loop *node.Node) {
-	n.whileAlive(ctx, loop, extendEvery, fmt.Sprintf("EXTEND_TIMEOUT_USEC=%d", extendBy.Microseconds()))
+	n.whileAlive(ctx, loop, extendEvery, extension())
 }
+
+func extension() string { return fmt.Sprintf("EXTEND_TIMEOUT_USEC=%d", extendBy.Microseconds()) }
 
 func (n *notifier) whileAlive(ctx context.Context, loop *node.Node, interval time.Duration, state string) {
 	ticker := time.NewTicker(interval)

@@ -83,6 +83,9 @@ func (i Instance) KeeperUnit() string { return i.Name + "-keeper.service" }
 // ShutdownUnit stops the tasks at shutdown when the agent is not there to do it.
 func (i Instance) ShutdownUnit() string { return i.Name + "-shutdown.service" }
 
+// StopUnit acts on a stop of the agent's unit that finds no agent.
+func (i Instance) StopUnit() string { return i.Name + "-stop.service" }
+
 // Slice holds every task's scope.
 func (i Instance) Slice() string { return i.Name + ".slice" }
 

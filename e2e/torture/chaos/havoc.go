@@ -259,6 +259,11 @@ func (h *havoc) stopAgent() {
 	since := time.Now()
 	h.Add(promises.Leaving{KillMode: mode, BatchGrace: batchGrace})
 	h.command("systemctl", "stop", instance.AgentUnit())
+	if crashed { // if ExecStopPost had just asked, systemctl does not wait for the unit that acts in its place
+		h.await("the stop unit", retryPause, func() bool {
+			return h.command("systemctl", "show", "--value", "--property", "Job", instance.StopUnit()) == ""
+		})
+	}
 	failed, silent := h.lastWords(fmt.Sprintf("--since=@%d.%06d", since.Unix(), since.Nanosecond()/1000))
 	h.Add(promises.Left{Failed: failed && !crashed, Silent: silent}) // an agent that is killed before it is ready has failed
 	h.sleep(watch.Interval)
