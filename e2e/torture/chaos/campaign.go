@@ -116,7 +116,6 @@ func campaign(ctx context.Context, s settings, out io.Writer) (tally, error) {
 			total.Done.add(tally{
 				"launches": found.Seen.Launches, "signals noted": found.Seen.Signals, "exits noted": found.Seen.Exits,
 				"logs checked": found.Seen.Logs, "log lines checked": found.Seen.Lines,
-				"seconds watched": int(found.Seen.Watched.Seconds()), "seconds starved": int(found.Seen.Starved.Seconds()), "seconds slowed": int(found.Seen.Slowed.Seconds()),
 			})
 			total.Violations = append(total.Violations, found.Violations...)
 		})

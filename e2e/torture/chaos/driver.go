@@ -84,6 +84,7 @@ func keeperLosesExits() bool {
 func (d *driver) findings() findings {
 	seen, violations := d.Result()
 	found := findings{Done: d.done, Seen: seen}
+	found.Done.add(tally{"seconds watched": int(seen.Watched.Seconds()), "seconds starved": int(seen.Starved.Seconds()), "seconds slowed": int(seen.Slowed.Seconds())})
 	var microseconds int
 	usage, _ := os.ReadFile(cgroups + "/cpu.stat") // it is only for the report
 	_, _ = fmt.Sscanf(string(usage), "usage_usec %d", &microseconds)
