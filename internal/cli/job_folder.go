@@ -64,7 +64,7 @@ func (in *invocation) readFolderJob(inputs *jobspec.Inputs, path string) (folder
 		return folderJob{}, err
 	}
 	problems := file.Check()
-	return folderJob{jobSource{file, inputs.Submission(text)}, path, jobOfFile(file), problems}, problems.Err()
+	return folderJob{jobSource{file, inputs.Submission(file)}, path, jobOfFile(file), problems}, problems.Err()
 }
 
 // listJobFiles goes by name. Hidden files, which include editors' lock files, are not even mentioned.

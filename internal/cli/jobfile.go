@@ -55,7 +55,7 @@ func (in *invocation) parseJobSource() (jobSource, error) {
 	if err != nil {
 		return jobSource{}, badJobFile(err)
 	}
-	return jobSource{file, inputs.Submission(text)}, nil
+	return jobSource{file, inputs.Submission(file)}, nil
 }
 
 func (in *invocation) jobInputs() *jobspec.Inputs {

@@ -1,17 +1,13 @@
 package config
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/hashicorp/hcl/hcl/ast"
 	"github.com/hashicorp/hcl/hcl/parser"
-	"github.com/hashicorp/hcl/hcl/scanner"
-	"github.com/hashicorp/hcl/hcl/token"
 )
 
 // loader applies files to a Config, key by key, so that each message can name its line.
@@ -24,39 +20,29 @@ type loader struct {
 }
 
 func (l *loader) loadFile(file string) {
-	src, err := os.ReadFile(file)
+	src, err := readFile(file)
 	if err != nil {
 		l.faults = append(l.faults, fmt.Errorf("cannot read the config: %w", err))
 		return
 	}
-	// HCL 1 takes neither a byte order mark nor a comment without its newline.
-	src = append(bytes.TrimPrefix(src, []byte("\ufeff")), '\n')
-	tree, err := parser.Parse(src)
-	if last := lastToken(src); err == nil && last.Type == token.ASSIGN {
-		// HCL 1 drops such a key without a word.
-		err = &parser.PosError{Pos: last.Pos, Err: errors.New(`a value is missing after "="`)}
-	}
+	l.loadText(file, src)
+}
+
+func (l *loader) loadText(file string, src []byte) {
+	tree, err := parse(src)
 	if err != nil {
 		if at, ok := errors.AsType[*parser.PosError](err); ok {
 			file, err = fmt.Sprintf("%s:%d", file, at.Pos.Line), at.Err
 		}
-		l.faults = append(l.faults, fmt.Errorf("%s: not valid HCL in UTF-8: %w", file, err))
+		if !errors.As(err, new(explained)) {
+			err = fmt.Errorf("not valid HCL in UTF-8: %.1000s", err.Error())
+		}
+		l.faults = append(l.faults, fmt.Errorf("%s: %w", file, err))
 		return
 	}
 	if list, ok := tree.Node.(*ast.ObjectList); ok {
 		l.loadItems(file, "", list.Items)
 	}
-}
-
-func lastToken(src []byte) (last token.Token) {
-	tokens := scanner.New(src)
-	tokens.Error = func(token.Pos, string) {} // The parser reports these.
-	for t := tokens.Scan(); t.Type != token.EOF; t = tokens.Scan() {
-		if t.Type != token.COMMENT {
-			last = t
-		}
-	}
-	return last
 }
 
 func (l *loader) loadItems(file, prefix string, items []*ast.ObjectItem) {

@@ -16,10 +16,20 @@ func tokenText(t token.Token) (string, error) {
 	case token.STRING:
 		return hclstrconv.Unquote(t.Text)
 	case token.HEREDOC:
-		return fmt.Sprint(t.Value()), nil
+		return heredocText(t)
 	default:
 		return t.Text, nil
 	}
+}
+
+// heredocText survives the heredocs that HCL 1 scans and then panics on.
+func heredocText(t token.Token) (text string, err error) {
+	defer func() {
+		if recover() != nil {
+			err = errors.New("the heredoc is malformed; write the value in quotes")
+		}
+	}()
+	return fmt.Sprint(t.Value()), nil
 }
 
 // text reads any single value, since Nomad's files quote numbers and bools at will.

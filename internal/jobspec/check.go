@@ -36,7 +36,14 @@ func (f *File) check(unsupported []gap) Problems {
 type checker struct {
 	file     string
 	problems Problems
+	errors   int
+	// patternSize is that of the regular expressions so far.
+	patternSize int
 }
+
+var inheritedNames = map[string]string{"Job.ID": "job ID", "Job.Name": "job name", "TaskGroup.Name": "group name", "Task.Name": "task name"}
+
+const tooLarge = "the job is larger than %d bytes as JSON, and could not be stored; split it, or move bulky content out of it"
 
 // normalizedCopy returns nil for a job that is too broken for the rules.
 func (c *checker) normalizedCopy(job *api.Job, at place) *api.Job {
@@ -44,16 +51,21 @@ func (c *checker) normalizedCopy(job *api.Job, at place) *api.Job {
 		c.refuse(at, "there is no job; send one")
 		return nil
 	}
+	if !fitsWhenEncoded(job) {
+		c.refuse(placeOf(job, at), tooLarge, MaxFileSize)
+		return nil
+	}
 	// Normalize would drop null elements, and the lines of those that follow would be wrong.
 	intact := true
 	walkFields(reflect.ValueOf(job), at, func(name string, value reflect.Value, at place) bool {
-		if value.Kind() == reflect.Slice || value.Kind() == reflect.Map {
-			for _, element := range value.Seq2() {
-				if isNilPointer(element) {
-					c.refuse(at, "%s holds a null; remove it", name)
-					intact = false
-				}
-			}
+		// It would also copy a name into each service that has none.
+		if what, isName := inheritedNames[name]; isName && !isNilPointer(value) && reflect.Indirect(value).Len() > 5*MaxNameLength {
+			c.checkName(at, what, reflect.Indirect(value).String())
+			intact = false
+		}
+		if holdsNull(value) {
+			c.refuse(at, "%s holds a null; remove it", name)
+			intact = false
 		}
 		return true
 	})
@@ -65,8 +77,43 @@ func (c *checker) normalizedCopy(job *api.Job, at place) *api.Job {
 		c.refuse(placeOf(job, at), "cannot encode the job: %v", err)
 		return nil
 	}
-	Normalize(clone)
+	if Normalize(clone); !fitsWhenEncoded(clone) { // by what its parts inherit
+		c.refuse(placeOf(job, at), tooLarge, MaxFileSize)
+		return nil
+	}
 	return clone
+}
+
+// fitsWhenEncoded bounds the work of the rules. It leaves room for what Normalize drops, so that the
+// store has the last word. It counts before it encodes, as tasks can share one large value.
+func fitsWhenEncoded(job *api.Job) bool {
+	room := 2 * MaxFileSize
+	var count func(v reflect.Value)
+	count = func(v reflect.Value) {
+		switch v.Kind() {
+		case reflect.String:
+			room -= v.Len()
+		case reflect.Pointer, reflect.Interface:
+			count(v.Elem())
+		case reflect.Struct:
+			for _, field := range fieldsOf(v.Type()) {
+				room -= len(`"":0,`) + len(field.Name)
+				count(v.Field(field.Index[0]))
+			}
+		case reflect.Slice:
+			for i := 0; i < v.Len() && room >= 0; i++ {
+				room--
+				count(v.Index(i))
+			}
+		case reflect.Map:
+			for it := v.MapRange(); room >= 0 && it.Next(); {
+				room -= len(`"":0,`) + it.Key().Len()
+				count(it.Value())
+			}
+		}
+	}
+	count(reflect.ValueOf(job))
+	return room >= 0
 }
 
 func (c *checker) checkSupport(job *api.Job, root place, unsupported []gap) {
@@ -97,11 +144,22 @@ func isSet(v reflect.Value) bool {
 }
 
 func (c *checker) report(severity Severity, at place, message string) {
-	c.problems = append(c.problems, Problem{Severity: severity, Path: at.path, File: c.file, Line: at.line, Message: message})
+	problem := Problem{Severity: severity, Path: at.path, File: c.file, Line: at.line, Message: message}
+	if severity == Error {
+		c.errors++
+	}
+	if c.errors <= MaxErrors {
+		c.problems = append(c.problems, problem.shortened())
+	} else if c.errors == MaxErrors+1 && severity == Error {
+		problem.Message = moreFaults
+		c.problems = append(c.problems, problem)
+	}
 }
 
 func (c *checker) refuse(at place, format string, args ...any) {
-	c.report(Error, at, fmt.Sprintf(format, args...))
+	if c.errors <= MaxErrors {
+		c.report(Error, at, fmt.Sprintf(format, args...))
+	}
 }
 
 func (c *checker) warn(at place, format string, args ...any) {
@@ -111,6 +169,8 @@ func (c *checker) warn(at place, format string, args ...any) {
 func (c *checker) oneOf(at place, what, value string, allowed ...string) bool {
 	if slices.Contains(allowed, value) {
 		return true
+	} else if c.errors > MaxErrors {
+		return false
 	}
 	quoted := make([]string, len(allowed))
 	for i, name := range allowed {

@@ -51,14 +51,27 @@ func (c *checker) checkConstraintValue(operator, value string, at place) {
 	switch {
 	case value == "":
 		c.refuse(at, "operator %q has no value to compare with; add one", operator)
+	case operator == api.ConstraintRegex && !c.patternFits(value):
+		c.refuse(at, patternTooLarge)
 	case leftForRunTime(value):
 	case operator == api.ConstraintRegex:
 		if _, err := regexp.Compile(value); err != nil {
 			c.refuse(at, "invalid regexp %q: %v; use Go's syntax", value, err)
 		}
 	case operator == api.ConstraintVersion || operator == api.ConstraintSemver:
-		if _, err := version.NewConstraint(value); err != nil {
+		if len(value) > MaxPatternLength {
+			c.refuse(at, "the version range is longer than %d bytes; shorten it", MaxPatternLength)
+		} else if _, err := version.NewConstraint(value); err != nil {
 			c.refuse(at, `invalid version range %q; write one such as ">= 1.2, < 2.0"`, value)
 		}
 	}
+}
+
+const patternTooLarge = "the job's regular expressions are too large; shorten them, or lower their counts of repeats"
+
+func (c *checker) patternFits(pattern string) bool {
+	if c.patternSize <= MaxPatternSize {
+		c.patternSize += max(len(pattern), patternSize(pattern))
+	}
+	return c.patternSize <= MaxPatternSize
 }

@@ -44,7 +44,7 @@ func (c *checker) checkJob(job *api.Job, at place) {
 	if len(job.TaskGroups) == 0 {
 		c.refuse(at, "the job has no group; add one with a task in it")
 	}
-	seen := map[string]bool{}
+	seen, total := map[string]bool{}, 0
 	for i, group := range job.TaskGroups {
 		at := placeOf(group, at.field("TaskGroups").item(i))
 		if seen[*group.Name] {
@@ -52,6 +52,10 @@ func (c *checker) checkJob(job *api.Job, at place) {
 		}
 		seen[*group.Name] = true
 		c.checkGroup(job, group, at)
+		total += min(*group.Count, MaxCount)
+	}
+	if total > MaxTotalCount {
+		c.refuse(at, "the counts of the groups come to %d; lower them to %d together", total, MaxTotalCount)
 	}
 }
 
@@ -93,6 +97,9 @@ func (c *checker) checkPeriodic(job *api.Job, at place) {
 	}
 	c.oneOf(at.field("SpecType"), "periodic SpecType", *periodic.SpecType, api.PeriodicSpecCron)
 	switch {
+	case len(periodic.Specs) > MaxCrons || len(*periodic.Spec)+len(strings.Join(periodic.Specs, "")) > MaxCronsLength:
+		c.refuse(at, "periodic has more than %d cron lines, or %d bytes of them; merge some", MaxCrons, MaxCronsLength)
+		return
 	case *periodic.Spec != "" && periodic.Specs != nil:
 		c.refuse(at, "periodic has both cron and crons; list them all in crons")
 	case *periodic.Spec != "":
@@ -131,8 +138,9 @@ func (c *checker) checkParameterized(job *api.Job, at place) {
 	if parameters.Payload != "" {
 		c.oneOf(at.field("Payload"), "payload rule", parameters.Payload, "optional", "required", "forbidden")
 	}
+	required := slices.Sorted(slices.Values(parameters.MetaRequired))
 	for _, key := range parameters.MetaOptional {
-		if slices.Contains(parameters.MetaRequired, key) {
+		if _, isRequired := slices.BinarySearch(required, key); isRequired {
 			c.refuse(at.field("MetaOptional"), "meta %q is both required and optional; list it once", key)
 		}
 	}

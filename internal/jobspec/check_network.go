@@ -12,8 +12,8 @@ import (
 
 // groupPorts collects the ports of a group, which its tasks share.
 type groupPorts struct {
-	labels map[string]bool
-	static map[staticPort]string
+	labels, ofGroup map[string]bool
+	static          map[staticPort]string
 	// exclusive holds the static ports that no other allocation may share.
 	exclusive map[int]bool
 }
@@ -27,11 +27,11 @@ type staticPort struct {
 func (c *checker) checkPorts(group *api.TaskGroup, at place) map[string]bool {
 	ports := groupPorts{labels: map[string]bool{}, static: map[staticPort]string{}, exclusive: map[int]bool{}}
 	c.checkNetworks(group.Networks, ports, at.field("Networks"))
-	ofGroup := maps.Clone(ports.labels)
+	ports.ofGroup = maps.Clone(ports.labels)
 	all := ports.labels
 	for i, task := range group.Tasks {
 		// Under resources a label belongs to its task, so two tasks may each have an "http".
-		ports.labels = maps.Clone(ofGroup)
+		ports.labels = map[string]bool{}
 		c.checkNetworks(task.Resources.Networks, ports, placeOf(task, at.field("Tasks").item(i)).field("Resources").field("Networks"))
 		maps.Copy(all, ports.labels)
 	}
@@ -77,7 +77,7 @@ func (c *checker) checkNetworks(networks []*api.NetworkResource, ports groupPort
 
 func (c *checker) checkPort(port api.Port, ports groupPorts, at place) {
 	c.checkName(at, "port label", port.Label)
-	if ports.labels[port.Label] {
+	if ports.labels[port.Label] || ports.ofGroup[port.Label] {
 		c.refuse(at, "two ports are labelled %q; rename one", port.Label)
 	}
 	ports.labels[port.Label] = true

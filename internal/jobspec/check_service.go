@@ -93,11 +93,14 @@ func (c *checker) checkCheckRestart(policy *api.CheckRestart, at place) {
 }
 
 func (c *checker) checkPortReference(label string, scope serviceScope, at place) {
-	if _, err := strconv.ParseUint(label, 10, 16); err == nil || label == "" || scope.ports[label] || leftForRunTime(label) {
+	if _, err := strconv.ParseUint(label, 10, 16); err == nil || label == "" || scope.ports[label] || leftForRunTime(label) || c.errors > MaxErrors {
 		return
 	}
-	c.refuse(at, "no port is labelled %q; %s", label,
-		suggest(label, slices.Sorted(maps.Keys(scope.ports)), "declare it in the group's network block"))
+	advice := "declare it in the group's network block"
+	if len(scope.ports) < maxCompared {
+		advice = suggest(label, slices.Sorted(maps.Keys(scope.ports)), advice)
+	}
+	c.refuse(at, "no port is labelled %q; %s", label, advice)
 }
 
 func (c *checker) checkTaskReference(name string, scope serviceScope, at place) {

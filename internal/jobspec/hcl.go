@@ -21,23 +21,41 @@ type decoder struct {
 	root     *hcl.EvalContext
 	problems Problems
 
-	blocks, iterations, size int
+	// remote forbids the functions that read the disk.
+	remote bool
+	// rehearsal makes bcrypt cheap, so that a file that is refused is refused quickly.
+	rehearsal bool
+	// prepared holds the expressions that have been evaluated before, and evaluating is where the present one is.
+	prepared   map[hclsyntax.Expression]bool
+	evaluating hcl.Range
+
+	blocks, iterations, size, work, faults, bcryptRounds int
 	// overLimit ends all further work.
 	overLimit bool
 }
 
 func parseHCL(filename string, src []byte, opts Options) (*File, error) {
-	d := &decoder{
-		filename: filename,
-		src:      src,
-		root:     &hcl.EvalContext{Functions: functions(), Variables: map[string]cty.Value{}},
+	if opts.texts == nil {
+		opts.texts = map[string][]byte{}
 	}
+	d := &decoder{filename: filename, src: src, remote: opts.remote, rehearsal: true}
+	file, err := d.decodeFile(opts)
+	if err != nil || d.bcryptRounds == 0 {
+		return file, err
+	}
+	return (&decoder{filename: filename, src: src, remote: opts.remote}).decodeFile(opts)
+}
+
+func (d *decoder) decodeFile(opts Options) (*File, error) {
+	filename, src := d.filename, d.src
+	d.root = &hcl.EvalContext{Functions: d.meteredFunctions(), Variables: map[string]cty.Value{}}
+	d.prepared = map[hclsyntax.Expression]bool{}
 	file := &File{Job: &api.Job{}, name: filename}
 	var top topLevel
 	// A fault in one step would show up again, less clearly, in the next.
 	for _, step := range []func(){
 		func() { top = d.splitTopLevel(d.parseBody(filename, src)) },
-		func() { d.defineVariables(top.variables, opts) },
+		func() { file.declared = d.defineVariables(top.variables, opts) },
 		func() { d.defineLocals(top.locals) },
 		func() { file.origin = d.decodeBlock(newBlock(top.job, d.root), file.Job) },
 	} {
@@ -45,7 +63,7 @@ func parseHCL(filename string, src []byte, opts Options) (*File, error) {
 		slices.SortStableFunc(d.problems, func(a, b Problem) int {
 			return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
 		})
-		if err := d.problems.distinct().Err(); err != nil {
+		if err := d.problems.Err(); err != nil {
 			return nil, err
 		}
 	}
@@ -54,47 +72,15 @@ func parseHCL(filename string, src []byte, opts Options) (*File, error) {
 
 // parseBody returns nil if the text is not valid HCL.
 func (d *decoder) parseBody(filename string, src []byte) *hclsyntax.Body {
-	if !d.withinNestingLimits(filename, src) {
+	if !d.withinTokenLimits(filename, src) {
 		return nil
 	}
 	file, diags := hclsyntax.ParseConfig(src, filename, hcl.InitialPos)
 	body, ok := file.Body.(*hclsyntax.Body)
-	if !d.accept(diags) || !ok {
+	if diags.HasErrors() && d.explainSyntax(filename, src, diags[:min(len(diags), MaxErrors)]) || !d.accept(diags) || !ok {
 		return nil
 	}
-	d.meterLoops(body)
 	return body
-}
-
-// withinNestingLimits looks at the tokens alone, because the parser recurses without a bound.
-func (d *decoder) withinNestingLimits(filename string, src []byte) bool {
-	tokens, _ := hclsyntax.LexConfig(src, filename, hcl.InitialPos) // The parser reports the same faults.
-	depth, operators := 0, 0
-	for _, token := range tokens {
-		switch token.Type {
-		case hclsyntax.TokenOBrace, hclsyntax.TokenOBrack, hclsyntax.TokenOParen, hclsyntax.TokenTemplateInterp:
-			depth++
-		case hclsyntax.TokenTemplateControl:
-			depth++
-			operators++
-		case hclsyntax.TokenCBrace, hclsyntax.TokenCBrack, hclsyntax.TokenCParen, hclsyntax.TokenTemplateSeqEnd:
-			depth = max(depth-1, 0)
-		case hclsyntax.TokenBang, hclsyntax.TokenMinus, hclsyntax.TokenPlus, hclsyntax.TokenStar, hclsyntax.TokenSlash,
-			hclsyntax.TokenPercent, hclsyntax.TokenQuestion, hclsyntax.TokenAnd, hclsyntax.TokenOr,
-			hclsyntax.TokenEqualOp, hclsyntax.TokenNotEqual, hclsyntax.TokenLessThan, hclsyntax.TokenLessThanEq,
-			hclsyntax.TokenGreaterThan, hclsyntax.TokenGreaterThanEq:
-			operators++
-		}
-		switch {
-		case depth > MaxNesting:
-			d.exceed(token.Range, "blocks and brackets are nested more than %d deep; flatten them", MaxNesting)
-			return false
-		case operators > MaxOperators:
-			d.exceed(token.Range, "the file has more than %d operators; simplify its expressions", MaxOperators)
-			return false
-		}
-	}
-	return true
 }
 
 type topLevel struct {
@@ -111,6 +97,7 @@ func (d *decoder) splitTopLevel(body *hclsyntax.Body) (top topLevel) {
 	}
 	for _, b := range body.Blocks {
 		switch {
+		case d.overLimit:
 		case b.Type == "job" && top.job != nil:
 			d.fail(b.TypeRange, "a second job block; put each job in a file of its own")
 		case b.Type == "job":
@@ -137,23 +124,36 @@ func attributesInOrder(body *hclsyntax.Body) []*hclsyntax.Attribute {
 }
 
 func (d *decoder) fail(at hcl.Range, format string, args ...any) {
-	if !d.overLimit {
-		d.problems = append(d.problems, Problem{
-			File: cmp.Or(at.Filename, d.filename), Line: at.Start.Line, Message: fmt.Sprintf(format, args...),
-		})
+	if d.overLimit {
+		return
 	}
+	message := fmt.Sprintf(format, args...)
+	problem := Problem{File: cmp.Or(at.Filename, d.filename), Line: at.Start.Line, Message: message}.shortened()
+	if !slices.Contains(d.problems, problem) { // each copy of a dynamic block repeats it
+		d.problems.add(problem)
+	}
+	d.faults++
+	d.work += callCost + len(message)
+	d.overLimit = len(d.problems) > MaxErrors || d.work > MaxWork
+}
+
+// stop records a fault after which nothing more is done.
+func (d *decoder) stop(at hcl.Range, message string) {
+	d.fail(at, "%s", message)
+	d.overLimit = true
 }
 
 func (d *decoder) exceed(at hcl.Range, format string, limit int) {
-	d.fail(at, format, limit)
-	d.overLimit = true
+	if !d.overLimit {
+		d.stop(at, fmt.Sprintf(format, limit))
+	}
 }
 
 // accept records the errors among diags, and reports whether there were none.
 func (d *decoder) accept(diags hcl.Diagnostics) bool {
 	for _, diag := range diags {
-		if diag.Severity == hcl.DiagError {
-			d.fail(deref(diag.Subject), "%s: %s", diag.Summary, strings.Join(strings.Fields(diag.Detail), " "))
+		if diag.Severity == hcl.DiagError && !d.overLimit {
+			d.fail(cmp.Or(deref(diag.Subject), d.evaluating), "%s: %s", diag.Summary, strings.Join(strings.Fields(diag.Detail), " "))
 		}
 	}
 	return !diags.HasErrors()

@@ -25,9 +25,11 @@ func newBlock(b *hclsyntax.Block, scope *hcl.EvalContext) block {
 func (d *decoder) children(parent block) []block {
 	var blocks []block
 	for _, b := range parent.body.Blocks {
-		if b.Type == "dynamic" {
+		if d.overLimit {
+			return nil
+		} else if b.Type == "dynamic" {
 			blocks = append(blocks, d.expand(newBlock(b, parent.scope))...)
-		} else if d.chargeBlock(b.TypeRange) {
+		} else if d.chargeBlock(b.TypeRange) && d.chargeNames(b.TypeRange, b.Type, b.Labels...) {
 			blocks = append(blocks, newBlock(b, parent.scope))
 		}
 	}
@@ -38,6 +40,18 @@ func (d *decoder) chargeBlock(at hcl.Range) bool {
 	if d.blocks++; d.blocks > MaxBlocks {
 		d.exceed(at, "the job expands to more than %d blocks; generate fewer, or split the job", MaxBlocks)
 	}
+	return d.spend(at, 2*callCost)
+}
+
+// chargeNames counts the names of blocks and keys, which each copy of a dynamic block repeats.
+func (d *decoder) chargeNames(at hcl.Range, name string, more ...string) bool {
+	d.size += len(name)
+	for _, name := range more {
+		d.size += 1 + len(name)
+	}
+	if d.size > MaxExpandedSize {
+		d.exceedSize(at)
+	}
 	return !d.overLimit
 }
 
@@ -47,6 +61,7 @@ var dynamicSchema = &hcl.BodySchema{
 }
 
 func (d *decoder) expand(dynamic block) []block {
+	d.spend(dynamic.at, 4*callCost)
 	if _, diags := dynamic.body.Content(dynamicSchema); !d.accept(diags) || !d.hasLabels(dynamic, 1) {
 		return nil
 	}
@@ -79,6 +94,7 @@ func (d *decoder) expand(dynamic block) []block {
 		if attr := attrs["labels"]; attr != nil && !d.decodeAttribute(attr, b.scope, &b.labels) {
 			return nil
 		}
+		d.chargeNames(dynamic.at, b.kind)
 		blocks = append(blocks, b)
 	}
 	return blocks

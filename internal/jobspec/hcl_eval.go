@@ -13,13 +13,20 @@ func (d *decoder) eval(expr hclsyntax.Expression, scope *hcl.EvalContext) (cty.V
 	if d.overLimit {
 		return cty.NilVal, false
 	}
-	d.leaveForRunTime(expr, scope)
+	if !d.prepared[expr] {
+		d.prepared[expr] = true
+		d.leaveForRunTime(expr, scope)
+		d.meter(expr)
+	}
+	d.evaluating = expr.Range()
 	value, diags := expr.Value(scope)
-	if !d.accept(diags) || d.overLimit {
+	if !d.accept(diags) || !d.spend(expr.Range(), callCost) {
 		return cty.NilVal, false
 	}
-	if d.chargeSize(value); d.size > MaxExpandedSize {
-		d.exceed(expr.Range(), "the job's values come to more than %d bytes; generate less", MaxExpandedSize)
+	if d.size += d.weigh(expr.Range(), value).size; d.size > MaxExpandedSize {
+		d.exceedSize(expr.Range())
+	}
+	if d.overLimit {
 		return cty.NilVal, false
 	}
 	if !value.IsWhollyKnown() {
@@ -27,21 +34,6 @@ func (d *decoder) eval(expr hclsyntax.Expression, scope *hcl.EvalContext) (cty.V
 		return cty.NilVal, false
 	}
 	return value, true
-}
-
-func (d *decoder) chargeSize(value cty.Value) {
-	const overhead = 16
-	d.size += overhead
-	switch {
-	case value.IsNull() || !value.IsKnown():
-	case value.Type() == cty.String:
-		d.size += len(value.AsString())
-	case value.CanIterateElements():
-		for it := value.ElementIterator(); d.size <= MaxExpandedSize && it.Next(); {
-			_, element := it.Element()
-			d.chargeSize(element)
-		}
-	}
 }
 
 // leaveForRunTime makes each reference to something that the file does not define, such as
@@ -106,39 +98,4 @@ func visit(root hclsyntax.Node, f func(hclsyntax.Node)) {
 		f(node)
 		return nil
 	})
-}
-
-// meterLoops makes every for expression count towards MaxIterations.
-func (d *decoder) meterLoops(root hclsyntax.Node) {
-	var loops []*hclsyntax.ForExpr
-	visit(root, func(node hclsyntax.Node) {
-		if loop, ok := node.(*hclsyntax.ForExpr); ok {
-			loops = append(loops, loop)
-		}
-	})
-	for _, loop := range loops {
-		loop.CollExpr = meteredCollection{&hclsyntax.ParenthesesExpr{Expression: loop.CollExpr, SrcRange: loop.CollExpr.Range()}, d}
-	}
-}
-
-// meteredCollection embeds parentheses so that walks of the syntax tree still reach the collection.
-type meteredCollection struct {
-	*hclsyntax.ParenthesesExpr
-	decoder *decoder
-}
-
-func (m meteredCollection) Value(scope *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
-	d := m.decoder
-	if d.overLimit {
-		return cty.EmptyTupleVal, nil
-	}
-	value, diags := m.Expression.Value(scope)
-	if value.IsKnown() && !value.IsNull() && value.CanIterateElements() {
-		d.iterations += value.LengthInt()
-	}
-	if d.iterations > MaxIterations {
-		d.exceed(m.SrcRange, "for expressions take more than %d turns; loop over less", MaxIterations)
-		return cty.EmptyTupleVal, nil
-	}
-	return value, diags
 }

@@ -3,6 +3,9 @@ package jobspec
 import (
 	"encoding/base64"
 	"fmt"
+	"io/fs"
+	"os"
+	"syscall"
 	"unicode/utf8"
 
 	"github.com/hashicorp/go-cty-funcs/cidr"
@@ -32,7 +35,7 @@ func functions() map[string]function.Function {
 		"concat":          stdlib.ConcatFunc,
 		"contains":        stdlib.ContainsFunc,
 		"csvdecode":       stdlib.CSVDecodeFunc,
-		"distinct":        stdlib.DistinctFunc,
+		"distinct":        distinctFunc,
 		"element":         stdlib.ElementFunc,
 		"flatten":         stdlib.FlattenFunc,
 		"floor":           stdlib.FloorFunc,
@@ -125,6 +128,8 @@ var reverseFunc = function.New(&function.Spec{
 	},
 })
 
+var distinctFunc = function.New(&function.Spec{Params: stdlib.DistinctFunc.Params(), Type: stdlib.DistinctFunc.ReturnTypeForValues, Impl: distinct})
+
 // fileFunc stands in for the library's file functions, which read without a limit.
 func fileFunc(encode func([]byte) (string, bool)) function.Function {
 	return function.New(&function.Spec{
@@ -135,7 +140,7 @@ func fileFunc(encode func([]byte) (string, bool)) function.Function {
 			if err != nil {
 				return cty.NilVal, err
 			}
-			content, err := readUpToLimit(path)
+			content, err := readWithoutWaiting(path)
 			if err != nil {
 				return cty.NilVal, fmt.Errorf("%w; a relative path starts from the working folder", err)
 			}
@@ -149,6 +154,20 @@ func fileFunc(encode func([]byte) (string, bool)) function.Function {
 			return cty.StringVal(text), nil
 		},
 	})
+}
+
+// readWithoutWaiting refuses a device, and a pipe that nobody writes to. Either could keep it for ever.
+func readWithoutWaiting(path string) ([]byte, error) {
+	info, err := os.Stat(path)
+	if err == nil && info.Mode()&fs.ModeDevice != 0 && path != os.DevNull {
+		return nil, fmt.Errorf("%s is a device; name a file", path)
+	}
+	isPipe := err == nil && info.Mode()&fs.ModeNamedPipe != 0
+	content, err := readOpened(os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0))
+	if err == nil && isPipe && len(content) == 0 {
+		return nil, fmt.Errorf("%s is a pipe that nothing writes to; name a file", path)
+	}
+	return content, err
 }
 
 func asText(content []byte) (string, bool) { return string(content), utf8.Valid(content) }

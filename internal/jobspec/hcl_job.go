@@ -56,14 +56,18 @@ type taskDefaults struct {
 	Secrets []*api.Secret `hcl:"secret,block"`
 }
 
-func (defaults taskDefaults) apply(from *origin, group *api.TaskGroup, groupAt *origin) {
+func (d *decoder) applyDefaults(b block, defaults taskDefaults, from *origin, group *api.TaskGroup, groupAt *origin) {
 	for i, task := range group.Tasks {
+		if d.overLimit {
+			return
+		}
 		at := groupAt.field("Tasks").items[i]
 		if task.Vault == nil && defaults.Vault != nil {
 			task.Vault = new(*defaults.Vault)
 			at.set("Vault", from.field("Vault"))
 		}
 		for j, secret := range defaults.Secrets {
+			d.chargeBlock(b.at)
 			task.Secrets = append(task.Secrets, new(*secret))
 			at.appendItem("Secrets", from.field("Secrets").items[j])
 		}
@@ -97,7 +101,7 @@ func (d *decoder) decodeJob(b block, job *api.Job) *origin {
 	}
 
 	for i, group := range job.TaskGroups {
-		defaults.apply(at, group, at.field("TaskGroups").items[i])
+		d.applyDefaults(b, defaults, at, group, at.field("TaskGroups").items[i])
 	}
 	return at
 }
@@ -105,7 +109,7 @@ func (d *decoder) decodeJob(b block, job *api.Job) *origin {
 func (d *decoder) decodeGroup(b block, group *api.TaskGroup) *origin {
 	var defaults taskDefaults
 	at := d.decodeFields(b, group, &defaults)
-	defaults.apply(at, group, at)
+	d.applyDefaults(b, defaults, at, group, at)
 	return at
 }
 

@@ -2,10 +2,9 @@ package jobspec
 
 import (
 	"cmp"
-	"maps"
+	"iter"
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/hashicorp/nomad/api"
@@ -13,55 +12,81 @@ import (
 
 // slot is a struct field that an HCL name fills.
 type slot struct {
-	field             string
-	value             reflect.Value
-	isBlock, required bool
+	field   string
+	value   reflect.Value
+	isBlock bool
 	// alsoAttribute marks the blocks that Nomad also takes as `name = {…}`.
 	alsoAttribute bool
 }
 
-// slotsOf reads the hcl tags of the structs that targets point to.
-func slotsOf(targets []any) (slots map[string]slot, labels []reflect.Value) {
-	slots = map[string]slot{}
-	for _, target := range targets {
+// slotOf finds a name among the hcl tags of the structs that targets point to.
+func slotOf(targets []any, name string) (slot, bool) {
+	for _, target := range slices.Backward(targets) {
 		var takesMaps bool
 		switch target.(type) {
 		case *api.Job, *api.TaskGroup, *api.Task:
 			takesMaps = true
 		}
-		for field, value := range reflect.ValueOf(target).Elem().Fields() {
-			name, kind, _ := strings.Cut(field.Tag.Get("hcl"), ",")
-			switch {
-			case kind == "label":
-				labels = append(labels, value)
-			case name != "":
-				slots[name] = slot{
-					field: field.Name, value: value, isBlock: kind == "block", required: kind == "",
-					alsoAttribute: takesMaps && (name == "env" || name == "meta"),
+		for field, value := range taggedFields(target) {
+			if field.hclName == name && field.hclKind != "label" {
+				return slot{field.Name, value, field.hclKind == "block", takesMaps && (name == "env" || name == "meta")}, true
+			}
+		}
+	}
+	return slot{}, false
+}
+
+func taggedFields(targets ...any) iter.Seq2[*structField, reflect.Value] {
+	return func(yield func(*structField, reflect.Value) bool) {
+		for _, target := range targets {
+			value := reflect.ValueOf(target).Elem()
+			fields := fieldsOf(value.Type())
+			for i := range fields {
+				if field := &fields[i]; (field.hclName != "" || field.hclKind == "label") && !yield(field, value.Field(field.Index[0])) {
+					return
 				}
 			}
 		}
 	}
-	return slots, labels
 }
 
 // decodeFields fills the structs that targets point to from one block, by their hcl tags.
 // Package gohcl would do the same, but knows no durations, map blocks or lines.
 func (d *decoder) decodeFields(b block, targets ...any) *origin {
 	at := &origin{line: b.at.Start.Line}
-	slots, labels := slotsOf(targets)
+	if d.overLimit {
+		return at
+	}
+	var labels []reflect.Value
+	var required []string
+	for field, value := range taggedFields(targets...) {
+		switch field.hclKind {
+		case "label":
+			labels = append(labels, value)
+		case "":
+			required = append(required, field.hclName)
+		}
+	}
 	if d.hasLabels(b, len(labels)) {
 		for i, label := range labels {
 			allocate(label).SetString(b.labels[i])
 		}
 	}
 	advice := func(name string) string {
-		return suggest(name, slices.Sorted(maps.Keys(slots)), "move it to the block where it belongs, or remove it")
+		var names []string
+		for field := range taggedFields(targets...) {
+			if field.hclKind != "label" {
+				names = append(names, field.hclName)
+			}
+		}
+		slices.Sort(names)
+		return suggest(name, names, "move it to the block where it belongs, or remove it")
 	}
 
 	for _, attr := range attributesInOrder(b.body) {
-		s, known := slots[attr.Name]
+		s, known := slotOf(targets, attr.Name)
 		switch {
+		case d.overLimit:
 		case !known:
 			d.fail(attr.NameRange, "unknown key %q in %s; %s", attr.Name, b.kind, advice(attr.Name))
 		case s.isBlock && !s.alsoAttribute:
@@ -72,8 +97,9 @@ func (d *decoder) decodeFields(b block, targets ...any) *origin {
 		}
 	}
 	for _, child := range d.children(b) {
-		s, known := slots[child.kind]
+		s, known := slotOf(targets, child.kind)
 		switch {
+		case d.overLimit:
 		case !known:
 			d.fail(child.at, "unknown block %q in %s; %s", child.kind, b.kind, advice(child.kind))
 		case !s.isBlock:
@@ -82,8 +108,9 @@ func (d *decoder) decodeFields(b block, targets ...any) *origin {
 			d.decodeChild(child, s, at)
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(slots)) {
-		if slots[name].required && b.body.Attributes[name] == nil {
+	slices.Sort(required)
+	for _, name := range required {
+		if b.body.Attributes[name] == nil {
 			d.fail(b.at, "%s has no %q; add it", b.kind, name)
 		}
 	}
@@ -140,6 +167,9 @@ func (d *decoder) decodeMap(b block, target reflect.Value) *origin {
 	at := &origin{line: b.at.Start.Line}
 	target.Set(reflect.MakeMap(target.Type()))
 	for _, attr := range d.plainAttributes(b) {
+		if !d.chargeNames(attr.NameRange, attr.Name) {
+			break
+		}
 		element := reflect.New(target.Type().Elem())
 		d.decodeAttribute(attr, b.scope, element.Interface())
 		target.SetMapIndex(reflect.ValueOf(attr.Name), element.Elem())

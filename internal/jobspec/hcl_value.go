@@ -18,7 +18,10 @@ import (
 // decodeAttribute evaluates an attribute into the variable that target points to.
 func (d *decoder) decodeAttribute(attr *hclsyntax.Attribute, scope *hcl.EvalContext, target any) bool {
 	value, ok := d.eval(attr.Expr, scope)
-	if !ok {
+	if ok {
+		value = d.charge(attr.NameRange, value, assignedUse(value, target))
+	}
+	if !ok || d.overLimit {
 		return false
 	}
 	err := assign(value, target)
@@ -26,6 +29,22 @@ func (d *decoder) decodeAttribute(attr *hclsyntax.Attribute, scope *hcl.EvalCont
 		d.fail(attr.NameRange, "unsuitable value for %s: %v", attr.Name, err)
 	}
 	return err == nil
+}
+
+func assignedUse(value cty.Value, target any) use {
+	t := reflect.TypeOf(target)
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	switch {
+	case t.Kind() == reflect.Slice:
+		return unified
+	case t.Kind() == reflect.Map, t.Kind() == reflect.String && value.Type() != cty.String:
+		return printed
+	case t.Kind() == reflect.String:
+		return passed
+	}
+	return read
 }
 
 func assign(value cty.Value, target any) error {
@@ -53,7 +72,14 @@ func assign(value cty.Value, target any) error {
 // of HCL 1: a nested block or object is a list of maps, with one more level for each label.
 func (d *decoder) decodeFreeForm(b block) (map[string]any, *origin) {
 	values, at := map[string]any{}, &origin{line: b.at.Start.Line}
+	if len(b.labels) > MaxNesting {
+		d.exceed(b.at, "a block has more than %d names, each of which nests it; flatten it", MaxNesting)
+	}
+	if !d.spend(b.at, 8*stepCost*len(b.labels)) {
+		return values, at
+	}
 	for _, attr := range attributesInOrder(b.body) {
+		d.chargeNames(attr.NameRange, attr.Name)
 		at.set(attr.Name, attributeOrigin(attr))
 		if value, ok := d.eval(attr.Expr, b.scope); ok {
 			plain, err := plainValue(value)

@@ -34,8 +34,8 @@ var variableSchema = &hcl.BodySchema{
 	Blocks:     []hcl.BlockHeaderSchema{{Type: "validation"}},
 }
 
-// defineVariables gives every declared variable its value, as var.NAME.
-func (d *decoder) defineVariables(blocks []*hclsyntax.Block, opts Options) {
+// defineVariables gives every declared variable its value, as var.NAME, and returns their names.
+func (d *decoder) defineVariables(blocks []*hclsyntax.Block, opts Options) (declared map[string]bool) {
 	vars := variables{}
 	for _, b := range blocks {
 		d.declare(vars, newBlock(b, nil))
@@ -47,18 +47,18 @@ func (d *decoder) defineVariables(blocks []*hclsyntax.Block, opts Options) {
 		}
 	}
 	for _, path := range opts.VarFiles {
-		d.setFromFile(vars, path)
+		d.setFromFile(vars, path, opts)
 	}
 	for _, pair := range opts.Vars {
 		name, text, ok := strings.Cut(pair, "=")
 		if !ok {
 			d.fail(hcl.Range{}, "-var %q has no value; write -var name=value", pair)
-		} else if v := d.declared(vars, name, hcl.Range{Filename: "-var " + name}); v != nil {
+		} else if v := d.declared(vars, name, hcl.Range{Filename: "-var " + name}, opts); v != nil {
 			d.setFromText(v, text, "-var "+name)
 		}
 	}
 	if d.problems != nil {
-		return
+		return nil
 	}
 
 	names := slices.Sorted(maps.Keys(vars))
@@ -69,12 +69,15 @@ func (d *decoder) defineVariables(blocks []*hclsyntax.Block, opts Options) {
 		}
 	}
 	if d.problems != nil {
-		return
+		return nil
 	}
 	d.root.Variables["var"] = cty.ObjectVal(values)
+	declared = map[string]bool{}
 	for _, name := range names {
+		declared[name] = true
 		d.validateVariable(vars[name])
 	}
+	return declared
 }
 
 func (d *decoder) declare(vars variables, b block) {
@@ -119,11 +122,19 @@ func (d *decoder) setFromDefault(v *variable, attr *hclsyntax.Attribute, inferTy
 }
 
 func (d *decoder) setVariable(v *variable, value cty.Value, at hcl.Range) {
+	use := unified
+	if v.valueType == cty.DynamicPseudoType || v.valueType.Equals(value.Type()) {
+		use = read
+	}
+	if d.charge(at, value, use); d.overLimit {
+		return
+	}
 	converted, err := convert.Convert(value, v.valueType)
 	if err != nil {
 		d.fail(at, "unsuitable value for variable %q, of type %s: %v", v.name, typeexpr.TypeString(v.valueType), err)
 		return
 	}
+	d.weigh(at, converted)
 	v.value, v.isSet = converted, true
 }
 
@@ -134,21 +145,25 @@ func (d *decoder) setFromText(v *variable, text, source string) {
 		d.setVariable(v, cty.StringVal(text), at)
 		return
 	}
-	if !d.withinNestingLimits(source, []byte(text)) {
+	if !d.withinTokenLimits(source, []byte(text)) {
 		return
 	}
 	expr, diags := hclsyntax.ParseExpression([]byte(text), source, hcl.InitialPos)
 	if !d.accept(diags) {
 		return
 	}
-	d.meterLoops(expr)
 	if value, ok := d.eval(expr, nil); ok {
 		d.setVariable(v, value, at)
 	}
 }
 
-func (d *decoder) setFromFile(vars variables, path string) {
-	src, err := readUpToLimit(path)
+func (d *decoder) setFromFile(vars variables, path string, opts Options) {
+	src, isRead := opts.texts[path]
+	var err error
+	if !isRead {
+		src, err = readUpToLimit(path)
+		opts.texts[path] = src
+	}
 	if err == nil {
 		src, err = cleanText(path, src)
 	}
@@ -164,8 +179,13 @@ func (d *decoder) setFromFile(vars variables, path string) {
 	d.accept(diags)
 	for _, name := range slices.Sorted(maps.Keys(attrs)) {
 		attr := attrs[name]
-		value, diags := attr.Expr.Value(nil)
-		if v := d.declared(vars, name, attr.NameRange); d.accept(diags) && v != nil {
+		if v := d.declared(vars, name, attr.NameRange, opts); v == nil {
+			continue
+		} else if expr, isHCL := attr.Expr.(hclsyntax.Expression); isHCL {
+			if value, ok := d.eval(expr, nil); ok {
+				d.setVariable(v, value, attr.NameRange)
+			}
+		} else if value, diags := attr.Expr.Value(nil); d.accept(diags) {
 			d.setVariable(v, value, attr.NameRange)
 		}
 	}
@@ -177,17 +197,18 @@ func (d *decoder) parseVariableFile(path string, src []byte) hcl.Body {
 		if body := d.parseBody(path, src); body != nil {
 			return body
 		}
-	} else if d.withinNestingLimits(path, src) {
-		if file, diags := hcljson.Parse(src, path); d.accept(diags) {
-			return file.Body
-		}
+	} else if fault := checkJSONLimits(path, src); fault != nil {
+		d.stop(hcl.Range{Filename: path, Start: hcl.Pos{Line: fault.Line}}, fault.Message)
+	} else if file, diags := hcljson.Parse(src, path); d.accept(diags) {
+		return file.Body
 	}
 	return nil
 }
 
 // readUpToLimit reads at most one byte more than MaxFileSize, so that the caller can tell.
-func readUpToLimit(path string) ([]byte, error) {
-	file, err := os.Open(path)
+func readUpToLimit(path string) ([]byte, error) { return readOpened(os.Open(path)) }
+
+func readOpened(file *os.File, err error) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
@@ -195,8 +216,8 @@ func readUpToLimit(path string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, MaxFileSize+1))
 }
 
-func (d *decoder) declared(vars variables, name string, at hcl.Range) *variable {
-	if vars[name] == nil {
+func (d *decoder) declared(vars variables, name string, at hcl.Range, opts Options) *variable {
+	if vars[name] == nil && !opts.shared && !d.overLimit {
 		d.fail(at, "the job declares no variable %q; %s", name,
 			suggest(name, slices.Sorted(maps.Keys(vars)), "add a variable block for it, or leave it out"))
 	}
@@ -209,9 +230,9 @@ func (d *decoder) validateVariable(v *variable) {
 			Condition bool   `hcl:"condition"`
 			Message   string `hcl:"error_message"`
 		}
-		before := len(d.problems)
+		before := d.faults
 		d.decodeFields(newBlock(b, d.root), &rule)
-		if !rule.Condition && len(d.problems) == before {
+		if !rule.Condition && d.faults == before {
 			d.fail(b.TypeRange, "invalid value for variable %q: %s", v.name, rule.Message)
 		}
 	}

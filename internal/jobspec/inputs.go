@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hashicorp/hcl/v2"
-	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/hashicorp/nomad/api"
 )
 
@@ -31,22 +29,13 @@ func (in *Inputs) Parse(filename string, src []byte) (*File, error) {
 	if i := slices.IndexFunc(in.VarFiles, isStream); i >= 0 {
 		return nil, fmt.Errorf("%s: a variable file is read for each job, so it cannot be a pipe; use a plain file, or NOMAD_VAR_name", in.VarFiles[i])
 	}
-	text, err := cleanText(filename, src)
-	if err != nil {
-		return nil, err
+	opts := in.Options
+	opts.shared = true
+	file, err := Parse(filename, src, opts)
+	if err == nil {
+		maps.Copy(in.taken, file.declared)
 	}
-	declared, mentioned, isHCL := variablesOf(text)
-	if !isHCL {
-		return Parse(filename, text, Options{}) // JSON has no variables, and a fault of syntax needs none
-	}
-	maps.Copy(in.taken, declared)
-	for _, name := range in.given() {
-		// One that the file uses without declaring it stays an error.
-		if !declared[name] && !mentioned[name] && hclsyntax.ValidIdentifier(name) {
-			text = fmt.Appendf(text, "variable %q {}\n", name)
-		}
-	}
-	return Parse(filename, text, in.Options)
+	return file, err
 }
 
 // Unused lists the variables that were given, and that none of the parsed files declares.
@@ -93,40 +82,12 @@ func readVariableFile(path string) (text []byte, names []string) {
 	return text, names
 }
 
-func variablesOf(text []byte) (declared, mentioned map[string]bool, isHCL bool) {
-	if isJSON(text) {
-		return nil, nil, false
-	}
-	body := new(decoder).parseBody("", text)
-	if body == nil {
-		return nil, nil, false
-	}
-	declared, mentioned = map[string]bool{}, map[string]bool{}
-	for _, b := range body.Blocks {
-		if b.Type == "variable" && len(b.Labels) == 1 {
-			declared[b.Labels[0]] = true
-		} else if b.Type == "variables" {
-			for name := range b.Body.Attributes {
-				declared[name] = true
-			}
-		}
-	}
-	tokens, _ := hclsyntax.LexConfig(text, "", hcl.InitialPos) // it has just been parsed
-	for i := 2; i < len(tokens); i++ {
-		if string(tokens[i-2].Bytes) == "var" && tokens[i-1].Type == hclsyntax.TokenDot {
-			mentioned[string(tokens[i].Bytes)] = true
-		}
-	}
-	return declared, mentioned, true
-}
-
 func isJSON(text []byte) bool { return bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) }
 
-// Submission is the source of a job file that has parsed, with the inputs that it takes, as the API keeps it.
-func (in *Inputs) Submission(src []byte) *api.JobSubmission {
-	text, _ := cleanText("", src) // it has parsed
-	declared, _, isHCL := variablesOf(text)
-	if !isHCL {
+// Submission is the source of a job file, with the inputs that it takes, as the API keeps it.
+func (in *Inputs) Submission(file *File) *api.JobSubmission {
+	text, declared := file.text, file.declared
+	if declared == nil {
 		return &api.JobSubmission{Source: string(text), Format: "json"}
 	}
 	submission := &api.JobSubmission{Source: string(text), Format: "hcl2", VariableFlags: map[string]string{}}
@@ -137,9 +98,9 @@ func (in *Inputs) Submission(src []byte) *api.JobSubmission {
 		}
 	}
 	for _, path := range in.VarFiles {
-		file, names := readVariableFile(path)
+		content, names := readVariableFile(path)
 		if slices.ContainsFunc(names, func(name string) bool { return declared[name] }) {
-			submission.Variables += string(file)
+			submission.Variables += string(content)
 		}
 		for _, name := range names { // a file outranks the environment
 			delete(submission.VariableFlags, name)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"slices"
 	"strings"
 	"time"
 
@@ -16,6 +15,9 @@ import (
 type jobWrapper struct{ Job *api.Job }
 
 func parseJSON(filename string, src []byte) (*File, error) {
+	if fault := checkJSONLimits(filename, src); fault != nil {
+		return nil, Problems{*fault}.Err()
+	}
 	var top map[string]json.RawMessage
 	if err := json.Unmarshal(src, &top); err != nil {
 		return nil, jsonError(filename, src, err)
@@ -39,7 +41,7 @@ func parseJSON(filename string, src []byte) (*File, error) {
 
 	scan := jsonScanner{filename: filename, src: src, tokens: json.NewDecoder(bytes.NewReader(src)), line: 1}
 	scan.tokens.UseNumber()
-	root, _, err := scan.value(reflect.TypeOf(target), 0)
+	root, _, err := scan.value(reflect.TypeOf(target))
 	if err != nil {
 		return nil, err
 	}
@@ -47,6 +49,47 @@ func parseJSON(filename string, src []byte) (*File, error) {
 		root = root.field("Job")
 	}
 	return &File{Job: wrapper.Job, name: filename, origin: root, problems: scan.problems}, nil
+}
+
+// checkJSONLimits comes before any decoding, in which "{}," can become a struct of a kilobyte.
+func checkJSONLimits(filename string, src []byte) *Problem {
+	var depth, objects, values, word int
+	quoted := false
+	for i := 0; i < len(src); i++ {
+		switch c := src[i]; {
+		case c == '"':
+			quoted = !quoted
+		case quoted && c == '\\':
+			i++
+		case quoted:
+			quoted = c != '\n'
+		case c == '{':
+			depth, objects = depth+1, objects+1
+		case c == '[':
+			depth++
+		case c == ']' || c == '}':
+			depth = max(depth-1, 0)
+		case c == ',':
+			values, word = values+1, 0
+		case c >= '0' && c <= '9':
+			word++
+		}
+		var message string
+		switch {
+		case depth > MaxNesting:
+			message = fmt.Sprintf("values are nested more than %d deep; flatten them", MaxNesting)
+		case objects > MaxBlocks:
+			message = fmt.Sprintf("the text has more than %d objects; split it", MaxBlocks)
+		case values > MaxTokens:
+			message = fmt.Sprintf("the text has more than %d values; split it", MaxTokens)
+		case word > MaxWordLength:
+			message = fmt.Sprintf("a number is longer than %d bytes; put it in quotes", MaxWordLength)
+		default:
+			continue
+		}
+		return &Problem{File: filename, Line: lineOf(filename, src, i).Start.Line, Message: message}
+	}
+	return nil
 }
 
 func jsonError(filename string, src []byte, err error) error {
@@ -61,7 +104,7 @@ func jsonError(filename string, src []byte, err error) error {
 		}
 		return errorAt(filename, lineAt(mismatch.Offset), "%s must be %s, not this %s", field, describeJSON(mismatch.Type), mismatch.Value)
 	}
-	return fmt.Errorf("%s: not a valid job: %w", filename, err)
+	return errorAt(filename, 0, "not a valid job: %v", err)
 }
 
 func describeJSON(t reflect.Type) string {
@@ -104,7 +147,7 @@ func (s *jsonScanner) next() (json.Token, error) {
 }
 
 // value scans one value of type t. The origin of null is nil.
-func (s *jsonScanner) value(t reflect.Type, depth int) (at *origin, empty bool, err error) {
+func (s *jsonScanner) value(t reflect.Type) (at *origin, empty bool, err error) {
 	token, err := s.next()
 	if err != nil || token == nil {
 		return nil, true, err
@@ -114,17 +157,14 @@ func (s *jsonScanner) value(t reflect.Type, depth int) (at *origin, empty bool, 
 	if !nested {
 		return at, token == "" || token == false || token == json.Number("0"), nil
 	}
-	if depth >= MaxNesting {
-		return nil, false, errorAt(s.filename, s.line, "values are nested more than %d deep; flatten them", MaxNesting)
-	}
 	for t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
 	empty = !s.tokens.More()
 	if opening == '[' {
-		err = s.items(at, elementType(t), depth+1)
+		err = s.items(at, elementType(t))
 	} else {
-		err = s.members(at, t, depth+1)
+		err = s.members(at, t)
 	}
 	if err == nil {
 		_, err = s.next()
@@ -132,9 +172,9 @@ func (s *jsonScanner) value(t reflect.Type, depth int) (at *origin, empty bool, 
 	return at, empty, err
 }
 
-func (s *jsonScanner) items(at *origin, t reflect.Type, depth int) error {
+func (s *jsonScanner) items(at *origin, t reflect.Type) error {
 	for s.tokens.More() {
-		item, _, err := s.value(t, depth)
+		item, _, err := s.value(t)
 		if err != nil {
 			return err
 		}
@@ -143,7 +183,7 @@ func (s *jsonScanner) items(at *origin, t reflect.Type, depth int) error {
 	return nil
 }
 
-func (s *jsonScanner) members(at *origin, t reflect.Type, depth int) error {
+func (s *jsonScanner) members(at *origin, t reflect.Type) error {
 	for s.tokens.More() {
 		token, err := s.next()
 		if err != nil {
@@ -151,12 +191,13 @@ func (s *jsonScanner) members(at *origin, t reflect.Type, depth int) error {
 		}
 		key, line := fmt.Sprint(token), s.line
 		name, memberType, known := jsonMember(t, key)
-		member, empty, err := s.value(memberType, depth)
+		member, empty, err := s.value(memberType)
 		if err != nil {
 			return err
 		}
 		_, repeated := at.fields[name]
 		switch {
+		case len(s.problems) > MaxErrors:
 		case repeated:
 			s.refuse(line, "key %q is given twice; keep one", key)
 		case !known && !empty:
@@ -169,7 +210,7 @@ func (s *jsonScanner) members(at *origin, t reflect.Type, depth int) error {
 }
 
 func (s *jsonScanner) refuse(line int, format string, args ...any) {
-	s.problems = append(s.problems, Problem{File: s.filename, Line: line, Message: fmt.Sprintf(format, args...)})
+	s.problems.add(Problem{File: s.filename, Line: line, Message: fmt.Sprintf(format, args...)})
 }
 
 // jsonMember finds where encoding/json puts a key. No type in a job renames a field.
@@ -177,17 +218,18 @@ func jsonMember(t reflect.Type, key string) (name string, member reflect.Type, k
 	if t.Kind() != reflect.Struct {
 		return key, elementType(t), true
 	}
-	field, ok := t.FieldByNameFunc(func(name string) bool { return strings.EqualFold(name, key) })
-	if !ok || !slices.Contains(jsonKeys(t), field.Name) {
-		return key, anyType, false
+	for _, field := range fieldsOf(t) {
+		if strings.EqualFold(field.Name, key) && field.inJSON {
+			return field.Name, field.Type, true
+		}
 	}
-	return field.Name, field.Type, true
+	return key, anyType, false
 }
 
 func jsonKeys(t reflect.Type) []string {
 	keys := make([]string, 0, t.NumField())
-	for field := range t.Fields() {
-		if field.IsExported() && field.Tag.Get("json") != "-" {
+	for _, field := range fieldsOf(t) {
+		if field.inJSON {
 			keys = append(keys, field.Name)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"maps"
 	"reflect"
+	"strings"
 
 	"github.com/hashicorp/nomad/api"
 )
@@ -45,10 +46,8 @@ func tidy(v reflect.Value) {
 	case reflect.Pointer:
 		tidy(v.Elem())
 	case reflect.Struct:
-		for field, value := range v.Fields() {
-			if field.IsExported() {
-				tidy(value)
-			}
+		for _, field := range fieldsOf(v.Type()) {
+			tidy(v.Field(field.Index[0]))
 		}
 	case reflect.Slice:
 		tidySlice(v)
@@ -111,3 +110,35 @@ func copyViaJSON[T any](value T) (clone T, err error) {
 }
 
 func isNilPointer(v reflect.Value) bool { return v.Kind() == reflect.Pointer && v.IsNil() }
+
+// alwaysSet names the fields, and the structs of fields, that the readers of a stored job rely on.
+var alwaysSet = map[string]bool{
+	"Job.ID": true, "Job.Name": true, "Job.Namespace": true, "Job.Type": true, "Job.ParentID": true, "Job.Priority": true,
+	"Job.NodePool": true, "Job.Region": true, "TaskGroup.Name": true, "TaskGroup.Count": true, "TaskGroup.RestartPolicy": true,
+	"Task.KillTimeout": true, "Task.RestartPolicy": true, "Task.Resources": true, "Task.LogConfig": true,
+	"Resources.CPU": true, "Resources.Cores": true, "Resources.MemoryMB": true, "LogConfig.MaxFiles": true, "LogConfig.MaxFileSizeMB": true,
+	"RestartPolicy": true, "ReschedulePolicy": true, "PeriodicConfig": true,
+}
+
+// Whole reports whether a stored job still has what Normalize gave it. It is no Check, whose rules
+// may have grown since the job was taken.
+func Whole(job *api.Job) bool {
+	whole := job != nil
+	walkFields(reflect.ValueOf(job), place{}, func(name string, value reflect.Value, _ place) bool {
+		owner, _, _ := strings.Cut(name, ".")
+		whole = whole && !holdsNull(value) && (!isNilPointer(value) || !alwaysSet[name] && !alwaysSet[owner])
+		return whole && name != "Job.Reschedule" // only its groups' copies are filled in
+	})
+	return whole
+}
+
+func holdsNull(v reflect.Value) bool {
+	if (v.Kind() == reflect.Slice || v.Kind() == reflect.Map) && v.Type().Elem().Kind() == reflect.Pointer {
+		for _, element := range v.Seq2() {
+			if element.IsNil() {
+				return true
+			}
+		}
+	}
+	return false
+}

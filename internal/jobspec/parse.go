@@ -23,6 +23,13 @@ type Options struct {
 	Env []string
 	// JSON reads the file as JSON whatever it starts with.
 	JSON bool
+
+	// shared lets Vars and VarFiles set variables that the file does not declare.
+	shared bool
+	// remote forbids the functions that read the disk.
+	remote bool
+	// texts holds the VarFiles that need not be read.
+	texts map[string][]byte
 }
 
 // File is a parsed job file.
@@ -31,7 +38,10 @@ type File struct {
 	Job *api.Job
 
 	name   string
+	text   []byte
 	origin *origin
+	// declared holds the file's variables. It is nil for JSON.
+	declared map[string]bool
 	// problems concern parts of the text that have no place in Job.
 	problems Problems
 }
@@ -47,9 +57,9 @@ func Parse(filename string, src []byte, opts Options) (*File, error) {
 	}
 	var file *File
 	switch {
-	case !opts.JSON && !bytes.HasPrefix(bytes.TrimSpace(src), []byte("{")):
+	case !opts.JSON && !isJSON(src):
 		file, err = parseHCL(filename, src, opts)
-	case len(opts.Vars)+len(opts.VarFiles) > 0:
+	case len(opts.Vars)+len(opts.VarFiles) > 0 && !opts.shared:
 		err = fmt.Errorf("%s: a JSON job has no variables; leave out -var and -var-file", filename)
 	default:
 		file, err = parseJSON(filename, src)
@@ -57,6 +67,7 @@ func Parse(filename string, src []byte, opts Options) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
+	file.text = src
 	file.origin.linkInheritedPolicies()
 	return file, nil
 }
@@ -70,6 +81,10 @@ func cleanText(filename string, src []byte) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: cannot decode the text: %w; save it as UTF-8", filename, err)
 	}
+	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+	if !bytes.Contains(bytes.TrimRight(text, "\n"), []byte("\n")) { // a lone CR in any other file is not a line's end
+		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	}
 	number := 0
 	for line := range bytes.Lines(text) {
 		number++
@@ -77,7 +92,6 @@ func cleanText(filename string, src []byte) ([]byte, error) {
 			return nil, errorAt(filename, number, "the text is not UTF-8; save the file as UTF-8")
 		}
 	}
-	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
 	if !bytes.HasSuffix(text, []byte("\n")) {
 		text = append(text, '\n')
 	}

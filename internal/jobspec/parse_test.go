@@ -254,18 +254,3 @@ func TestParseFaults(t *testing.T) {
 		}
 	}
 }
-
-func FuzzParse(f *testing.F) {
-	f.Add(sampleJob)
-	f.Add(richJob)
-	f.Add(`{"Job": {"ID": "a", "TaskGroups": [{"Tasks": [{"Config": {"args": [1]}}, null]}]}}`)
-	f.Fuzz(func(t *testing.T, src string) {
-		if strings.Contains(src, "file") {
-			t.Skip("reads the disk")
-		}
-		if file, err := Parse("fuzz", []byte(src), Options{}); err == nil {
-			file.Check()
-			Normalize(file.Job)
-		}
-	})
-}

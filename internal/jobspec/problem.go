@@ -53,6 +53,27 @@ func (p Problem) String() string {
 // Problems is everything found in one job.
 type Problems []Problem
 
+const moreFaults = "there may be more faults from here on; mend the others first"
+
+// shortened cuts the middle out of a message that quotes a long value.
+func (p Problem) shortened() Problem {
+	const kept = 1000
+	if len(p.Message) > 3*kept {
+		p.Message = strings.ToValidUTF8(p.Message[:kept]+"…"+p.Message[len(p.Message)-kept:], "")
+	}
+	return p
+}
+
+// add appends an error, unless there are too many.
+func (ps *Problems) add(p Problem) {
+	if len(*ps) == MaxErrors {
+		p.Message = moreFaults
+	}
+	if len(*ps) <= MaxErrors {
+		*ps = append(*ps, p.shortened())
+	}
+}
+
 // Err returns the errors, one on each line, or nil if there are only warnings.
 func (ps Problems) Err() error {
 	if lines := ps.lines(Error); lines != nil {
@@ -88,15 +109,23 @@ func (ps Problems) distinct() Problems {
 }
 
 func errorAt(file string, line int, format string, args ...any) error {
-	return Problems{{File: file, Line: line, Message: fmt.Sprintf(format, args...)}}.Err()
+	var problems Problems
+	problems.add(Problem{File: file, Line: line, Message: fmt.Sprintf(format, args...)})
+	return problems.Err()
 }
+
+// maxCompared bounds the work of a suggestion.
+const maxCompared = 4000
 
 // suggest asks whether the nearest of the known names was meant, or else returns the fallback.
 func suggest(given string, known []string, fallback string) string {
 	const maxEdits = 2
 	best := maxEdits + 1
+	if len(given) > MaxNameLength || len(known)*len(given) > maxCompared {
+		return fallback
+	}
 	for _, name := range known {
-		if len(given) > len(name)+maxEdits {
+		if len(given) > len(name)+maxEdits || len(name) > len(given)+maxEdits {
 			continue
 		}
 		if edits := levenshtein.Distance(strings.ToLower(given), strings.ToLower(name), nil); edits < best && edits < len(name) {

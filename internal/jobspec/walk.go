@@ -4,9 +4,35 @@ import (
 	"cmp"
 	"reflect"
 	"slices"
+	"strings"
+	"sync"
 
 	"github.com/hashicorp/nomad/api"
 )
+
+// structField is an exported field, with what its tags say.
+type structField struct {
+	reflect.StructField
+	fullName, hclName, hclKind string
+	inJSON                     bool
+}
+
+var fieldsByType sync.Map
+
+// fieldsOf remembers its answers, which take most of the time of reading a large job.
+func fieldsOf(t reflect.Type) []structField {
+	if known, ok := fieldsByType.Load(t); ok {
+		return known.([]structField)
+	}
+	var fields []structField
+	for field := range t.Fields() {
+		if name, kind, _ := strings.Cut(field.Tag.Get("hcl"), ","); field.IsExported() {
+			fields = append(fields, structField{field, t.Name() + "." + field.Name, name, kind, field.Tag.Get("json") != "-"})
+		}
+	}
+	fieldsByType.Store(t, fields)
+	return fields
+}
 
 // A fieldVisitor is given a field's name with its struct's, as in "Task.Leader". It returns false
 // to skip what is inside the field.
@@ -30,8 +56,8 @@ func walkFields(v reflect.Value, at place, visit fieldVisitor) {
 			walkFields(v.MapIndex(key), at.field(key.String()), visit)
 		}
 	case reflect.Struct:
-		for field, value := range v.Fields() {
-			if at := at.field(field.Name); field.IsExported() && visit(v.Type().Name()+"."+field.Name, value, at) {
+		for _, field := range fieldsOf(v.Type()) {
+			if at, value := at.field(field.Name), v.Field(field.Index[0]); visit(field.fullName, value, at) {
 				walkFields(value, at, visit)
 			}
 		}
