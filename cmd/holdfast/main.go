@@ -11,10 +11,14 @@ import (
 
 	"holdfast/internal/agent"
 	"holdfast/internal/cli"
+	"holdfast/internal/jobspec/apart"
 	"holdfast/internal/paths"
 )
 
 func main() {
+	if len(os.Args) == 2 && os.Args[1] == apart.Argument {
+		apart.Serve()
+	}
 	os.Exit(cli.Main(context.Background(), os.Args, cli.Host{Agent: agentCommand(), Offline: agent.Offline}))
 }
 

@@ -3,6 +3,7 @@ package backup
 
 import (
 	"archive/tar"
+	"bufio"
 	"bytes"
 	"compress/gzip"
 	"crypto/sha256"
@@ -20,6 +21,9 @@ const (
 	MaxFileBytes  = 64 << 20
 	maxStateBytes = 256 << 20
 	maxMetaBytes  = 64 << 10
+	// A line holds a value of the store, in base64.
+	maxLineBytes = 2 * store.MaxBatchBytes
+	maxEntries   = 1_000_000
 
 	format = 1
 )
@@ -32,7 +36,7 @@ const (
 )
 
 // ErrTooLarge means that a snapshot is over a limit.
-var ErrTooLarge = fmt.Errorf("it is over the limit of %d MiB, or of %d MiB unpacked", MaxFileBytes>>20, maxStateBytes>>20)
+var ErrTooLarge = fmt.Errorf("it is over the limit of %d MiB, or of %d MiB or %d records unpacked", MaxFileBytes>>20, maxStateBytes>>20, maxEntries)
 
 // Origin says where and when a snapshot was taken.
 type Origin struct {
@@ -84,7 +88,7 @@ func (s *Snapshot) Encode() ([]byte, error) {
 	}
 	sums := checksums(sha256.Sum256(head), sha256.Sum256(lines.Bytes()))
 	file, err := pack(s.Taken, member{metaName, head}, member{stateName, lines.Bytes()}, member{sumsName, sums})
-	if lines.Len() > maxStateBytes || len(file) > MaxFileBytes {
+	if lines.Len() > maxStateBytes || len(file) > MaxFileBytes || len(s.Entries) > maxEntries {
 		return nil, ErrTooLarge
 	}
 	return file, err
@@ -117,6 +121,29 @@ func pack(at time.Time, members ...member) ([]byte, error) {
 
 // Decode checks all of a file, and returns its snapshot.
 func Decode(file []byte) (*Snapshot, error) {
+	// The first reading keeps nothing, since a small file can unpack to a lot.
+	if _, err := scan(file, func([]byte) error { return nil }); err != nil {
+		return nil, err
+	}
+	var entries []store.Entry
+	origin, err := scan(file, func(line []byte) error {
+		var e entry
+		if err := json.Unmarshal(line, &e); err != nil {
+			return damaged(err)
+		} else if e.Key == "" {
+			return damaged(errors.New("a record has no key"))
+		}
+		entries = append(entries, store.Entry(e))
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &Snapshot{Origin: *origin, Entries: entries}, nil
+}
+
+// scan passes on each line of the state, and then checks the sums.
+func scan(file []byte, take func(line []byte) error) (*Origin, error) {
 	if len(file) > MaxFileBytes {
 		return nil, ErrTooLarge
 	} else if !bytes.HasPrefix(file, []byte{0x1f, 0x8b}) {
@@ -140,7 +167,7 @@ func Decode(file []byte) (*Snapshot, error) {
 	case m.Holdfast.Format > format:
 		return nil, fmt.Errorf("it has format %d, from holdfast %s, and this version reads %d; install that version", m.Holdfast.Format, m.Holdfast.Release, format)
 	}
-	lines, err := unpack(archive, stateName, maxStateBytes)
+	stateSum, err := scanState(archive, take)
 	if err != nil {
 		return nil, err
 	}
@@ -153,31 +180,50 @@ func Decode(file []byte) (*Snapshot, error) {
 		return nil, damaged(errors.New("there is more after its end"))
 	} else if !errors.Is(err, io.EOF) {
 		return nil, damaged(err)
-	} else if !bytes.Equal(sums, checksums(sha256.Sum256(head), sha256.Sum256(lines))) {
+	} else if !bytes.Equal(sums, checksums(sha256.Sum256(head), stateSum)) {
 		return nil, damaged(errors.New("it does not match its checksums"))
 	}
-	snapshot := &Snapshot{Origin: m.Holdfast.Origin}
-	for line := range bytes.Lines(lines) {
-		var e entry
-		if err := json.Unmarshal(line, &e); err != nil {
-			return nil, damaged(err)
-		}
-		snapshot.Entries = append(snapshot.Entries, store.Entry(e))
-	}
-	return snapshot, nil
+	return &m.Holdfast.Origin, nil
 }
 
-func unpack(archive *tar.Reader, name string, limit int64) ([]byte, error) {
+func scanState(archive *tar.Reader, take func(line []byte) error) (sum [sha256.Size]byte, _ error) {
+	if err := advance(archive, stateName, maxStateBytes); err != nil {
+		return sum, err
+	}
+	hash := sha256.New()
+	lines := bufio.NewScanner(io.TeeReader(archive, hash))
+	lines.Buffer(make([]byte, maxMetaBytes), maxLineBytes)
+	for count := 1; lines.Scan(); count++ {
+		if count > maxEntries {
+			return sum, ErrTooLarge
+		} else if err := take(lines.Bytes()); err != nil {
+			return sum, err
+		}
+	}
+	if err := lines.Err(); err != nil {
+		return sum, damaged(err)
+	}
+	return [sha256.Size]byte(hash.Sum(nil)), nil
+}
+
+func advance(archive *tar.Reader, name string, limit int64) error {
 	found, err := archive.Next()
 	switch {
 	case errors.Is(err, io.EOF):
-		return nil, damaged(fmt.Errorf("%s is missing", name))
+		return damaged(fmt.Errorf("%s is missing", name))
 	case err != nil:
-		return nil, damaged(err)
+		return damaged(err)
 	case found.Name != name:
-		return nil, fmt.Errorf("it is not a snapshot: it holds %.80q in place of %s", found.Name, name)
+		return fmt.Errorf("it is not a snapshot: it holds %.80q in place of %s", found.Name, name)
 	case found.Size > limit:
-		return nil, ErrTooLarge
+		return ErrTooLarge
+	}
+	return nil
+}
+
+func unpack(archive *tar.Reader, name string, limit int64) ([]byte, error) {
+	if err := advance(archive, name, limit); err != nil {
+		return nil, err
 	}
 	data, err := io.ReadAll(archive)
 	if err != nil {

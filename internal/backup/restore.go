@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"holdfast/internal/jobspec"
 	"holdfast/internal/model"
 	"holdfast/internal/orders"
 	"holdfast/internal/state"
@@ -51,9 +52,22 @@ func NewRestore(snapshot *Snapshot, nodeID string, origin orders.Origin) (*Resto
 	} else if err != nil {
 		return nil, damaged(err)
 	}
+	for key, specs := range saved.Specs {
+		for _, spec := range specs {
+			if !jobspec.Whole(spec.Job) {
+				return nil, damaged(fmt.Errorf("job %q is incomplete", key.ID))
+			}
+		}
+	}
+	for id, row := range saved.Statuses {
+		if group := row.Value.Group; group == nil || slices.Contains(group.Tasks, nil) {
+			return nil, damaged(fmt.Errorf("the status of allocation %q is incomplete", id))
+		}
+	}
 	for key, row := range saved.Jobs {
 		lacksSpec := func(v model.Version) bool {
-			return saved.Specs[key][v.Spec] == nil || saved.Specs[key][v.Spec].Job == nil
+			spec := saved.Specs[key][v.Spec]
+			return spec == nil || spec.ID != v.Spec || spec.Key() != key
 		}
 		if job := row.Value; job.Key != key || len(job.Versions) == 0 || slices.ContainsFunc(job.Versions, lacksSpec) {
 			return nil, damaged(fmt.Errorf("job %q is incomplete", key.ID))

@@ -7,7 +7,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
-	"holdfast/internal/jobspec"
+	"holdfast/internal/jobspec/apart"
 	"holdfast/internal/model"
 	"holdfast/internal/orders"
 	"holdfast/internal/state"
@@ -63,16 +63,11 @@ func (a *API) parseJob(w http.ResponseWriter, r *http.Request) error {
 	} else if request.JobHCL == "" {
 		return badRequest(`the request has no job; send {"JobHCL": "…"}`)
 	}
-	file, err := jobspec.ParseRemote([]byte(request.JobHCL), []byte(request.Variables))
-	if err != nil {
+	job, err := apart.Parse(r.Context(), request)
+	if errors.As(err, new(apart.Fault)) {
 		return failure{http.StatusBadRequest, err}
+	} else if err != nil {
+		return err
 	}
-	// What has no place in the JSON could not be reported when that is submitted.
-	if err := file.Check().Err(); err != nil {
-		return failure{http.StatusBadRequest, err}
-	}
-	if request.Canonicalize {
-		file.Job.Canonicalize()
-	}
-	return reply(w, a.State.Revision(), file.Job)
+	return reply(w, a.State.Revision(), job)
 }

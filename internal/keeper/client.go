@@ -19,7 +19,7 @@ var errLost = errors.New("lost the connection to the keeper")
 // Client is the one connection that controls a keeper. It is safe for concurrent use.
 type Client struct {
 	conn     net.Conn
-	requests chan Request
+	requests chan []byte
 	done     chan struct{}
 
 	mu      sync.Mutex
@@ -33,7 +33,11 @@ func Dial(ctx context.Context, dir string, changed func(Run)) (*Client, Welcome,
 	if err != nil {
 		return nil, Welcome{}, err
 	}
-	c := &Client{conn: conn, requests: make(chan Request), done: make(chan struct{}), replies: map[uint64]chan Message{}}
+	return greet(ctx, conn, changed)
+}
+
+func greet(ctx context.Context, conn net.Conn, changed func(Run)) (*Client, Welcome, error) {
+	c := &Client{conn: conn, requests: make(chan []byte), done: make(chan struct{}), replies: map[uint64]chan Message{}}
 	go c.write()
 	go c.read(changed)
 	reply, err := c.call(ctx, Request{Hello: &Hello{Version: Version}})
@@ -133,9 +137,15 @@ func (c *Client) call(ctx context.Context, request Request) (Message, error) {
 		delete(c.replies, request.ID)
 	}()
 
+	line, err := json.Marshal(request)
+	if line = append(line, '\n'); err != nil {
+		return Message{}, err
+	} else if len(line) >= MaxRequestBytes { // the keeper would hang up, on every other request too
+		return Message{}, fmt.Errorf("%w: %w", ErrRefused, ErrTooLong)
+	}
 	for send := c.requests; ; send = nil {
 		select {
-		case send <- request:
+		case send <- line:
 		case reply := <-replied:
 			if reply.Error != "" {
 				return reply, fmt.Errorf("%w: %s", ErrRefused, reply.Error)
@@ -150,11 +160,10 @@ func (c *Client) call(ctx context.Context, request Request) (Message, error) {
 }
 
 func (c *Client) write() {
-	encoder := json.NewEncoder(c.conn)
 	for {
 		select {
-		case request := <-c.requests:
-			if encoder.Encode(request) != nil {
+		case line := <-c.requests:
+			if _, err := c.conn.Write(line); err != nil {
 				c.Close()
 			}
 		case <-c.done:
@@ -166,7 +175,7 @@ func (c *Client) write() {
 func (c *Client) read(changed func(Run)) {
 	defer close(c.done)
 	defer c.Close()
-	decoder := json.NewDecoder(c.conn)
+	decoder := NewDecoder(c.conn, MaxMessageBytes)
 	for {
 		var message Message
 		if decoder.Decode(&message) != nil {

@@ -24,7 +24,7 @@ func Probe(ctx context.Context, dir string) (pid int, err error) {
 		})
 	}
 	if err = json.NewEncoder(conn).Encode(Request{ID: 1}); err == nil {
-		err = json.NewDecoder(conn).Decode(new(Message))
+		err = NewDecoder(conn, MaxMessageBytes).Decode(new(Message))
 	}
 	if err != nil && ctx.Err() != nil {
 		err = ctx.Err()

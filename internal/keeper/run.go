@@ -3,14 +3,17 @@
 package keeper
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"os"
+	"hash/crc32"
 	"path/filepath"
 	"syscall"
 	"time"
 
 	"holdfast/internal/cgroupfs"
+	"holdfast/internal/disk"
 	"holdfast/internal/logfile"
 	"holdfast/internal/proc"
 )
@@ -126,18 +129,50 @@ func Socket(dir string) string { return filepath.Join(dir, "keeper.sock") }
 // RecordFile is where a keeper with that folder records a run.
 func RecordFile(dir, id string) string { return filepath.Join(dir, id+".run") }
 
+// maxRecordBytes is far more than a record whose StartError quotes the longest command.
+const maxRecordBytes = 16 << 20
+
+// A stored record's last field is the checksum of all before it. Earlier releases neither write nor read it.
+const checksumField = `,"Checksum":`
+
+// EncodeRun returns the content of a record, or of an exit file.
+func EncodeRun(run *Run) ([]byte, error) {
+	data, err := json.Marshal(run)
+	if err != nil {
+		return nil, err
+	}
+	return withChecksum(data[:len(data)-1]), nil
+}
+
+func withChecksum(fields []byte) []byte {
+	return fmt.Appendf(fields, "%s%d}", checksumField, crc32.ChecksumIEEE(fields))
+}
+
 // ReadRun reads a record, or an exit file.
 func ReadRun(path string) (Run, error) {
-	data, err := os.ReadFile(path)
-	if err != nil {
+	data, err := disk.Read(path, maxRecordBytes)
+	if err != nil && !errors.Is(err, disk.ErrTooLarge) {
 		return Run{}, err
 	}
 	var run Run
-	if err := json.Unmarshal(data, &run); err != nil {
+	if err == nil {
+		run, err = decodeRun(data)
+	}
+	if err != nil {
 		return Run{}, fmt.Errorf("cannot read %s: %w", path, err)
 	}
+	return run, nil
+}
+
+func decodeRun(data []byte) (run Run, _ error) {
+	if end := bytes.LastIndex(data, []byte(checksumField)); end >= 0 && !bytes.Equal(data, withChecksum(data[:end:end])) {
+		return Run{}, errors.New("it is damaged: it does not match its checksum")
+	}
+	if err := json.Unmarshal(data, &run); err != nil {
+		return Run{}, fmt.Errorf("it is damaged: %w", err)
+	}
 	if run.Version != Version {
-		return Run{}, fmt.Errorf("cannot read %s: it has format %d, and this program reads %d", path, run.Version, Version)
+		return Run{}, fmt.Errorf("it has format %d, and this program reads %d", run.Version, Version)
 	}
 	return run, nil
 }

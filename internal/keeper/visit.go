@@ -21,7 +21,7 @@ import (
 type Visitor struct {
 	admission Admission
 	keeper    *net.UnixConn
-	news      *json.Decoder
+	news      *Decoder
 	gate      *net.UnixConn
 }
 
@@ -53,7 +53,7 @@ func (v *Visitor) ask(run string) error {
 		return errLost
 	}
 	defer closeFiles(files)
-	v.news = json.NewDecoder(io.MultiReader(bytes.NewReader(first), v.keeper))
+	v.news = NewDecoder(io.MultiReader(bytes.NewReader(first), v.keeper), MaxMessageBytes)
 	var reply Message
 	switch {
 	case v.news.Decode(&reply) != nil:

@@ -19,14 +19,18 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"holdfast/internal/disk"
+	"holdfast/internal/jobspec"
 	"holdfast/internal/keeper"
 	"holdfast/internal/lifecycle"
 	"holdfast/internal/model"
 )
 
 const (
-	// format is the version of these files. Fields may be added within a version.
+	// format is the version of these files. Fields may be added within a version. A later format's
+	// Checksum must not be that of Content alone, or its files will be taken for damaged ones of this.
 	format = 1
+	// maxFileBytes is far more than the largest job, or the record of its largest group.
+	maxFileBytes = 32 << 20
 
 	allocSuffix = ".alloc"
 	specSuffix  = ".job"
@@ -91,11 +95,15 @@ func (d Dir) Load() (Contents, error) {
 		switch {
 		case err != nil:
 		case file.exit != nil:
-			contents.Exits[file.exit.ID] = *file.exit
-		case file.spec != nil:
+			if path == d.ExitFile(file.exit.ID) { // else the exit is unknown
+				contents.Exits[file.exit.ID] = *file.exit
+			}
+		case file.spec != nil && path == d.file(string(file.spec.ID), specSuffix) && jobspec.Whole(file.spec.Job):
 			specs[file.spec.ID] = file.spec
-		case file.record != nil:
+		case file.record != nil && file.record.whole(strings.TrimSuffix(filepath.Base(path), allocSuffix)):
 			records = append(records, *file.record)
+		case file.spec != nil, file.record != nil:
+			err = errDamaged
 		}
 		switch {
 		case errors.Is(err, errDamaged):
@@ -105,7 +113,7 @@ func (d Dir) Load() (Contents, error) {
 		}
 	}
 	for _, record := range records {
-		if record.Spec = specs[record.Alloc.Spec]; record.Spec != nil {
+		if record.Spec = specs[record.Alloc.Spec]; record.fitsItsJob() {
 			contents.Records = append(contents.Records, record)
 		} else if unreadable == nil {
 			contents.Damaged[d.file(record.Alloc.ID, allocSuffix)] = errors.New("the file with its job is missing or damaged")
@@ -156,17 +164,19 @@ func (f *readFile) read(path string) {
 var errDamaged = errors.New("its content is damaged")
 
 func read[T any](path string, content *T) error {
-	data, err := os.ReadFile(path)
-	if err != nil {
+	data, err := disk.Read(path, maxFileBytes)
+	if errors.Is(err, disk.ErrTooLarge) {
+		return errDamaged
+	} else if err != nil {
 		return err
 	}
 	var wrapped envelope
+	err = json.Unmarshal(data, &wrapped) // a later format's other fields may be of any type
+	sound := err == nil && len(wrapped.Content) > 0 && wrapped.Checksum == crc32.ChecksumIEEE(wrapped.Content)
 	switch {
-	case json.Unmarshal(data, &wrapped) != nil:
-		return errDamaged
-	case wrapped.Format > format:
+	case wrapped.Format > format && !sound: // else only the number is damaged
 		return ErrNewer
-	case wrapped.Checksum != crc32.ChecksumIEEE(wrapped.Content) || json.Unmarshal(wrapped.Content, content) != nil:
+	case wrapped.Format != format || !sound || json.Unmarshal(wrapped.Content, content) != nil:
 		return errDamaged
 	}
 	return nil

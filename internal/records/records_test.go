@@ -140,8 +140,8 @@ func TestDamageToOneFileCostsNoOther(outer *testing.T) {
 			damaged = damaged[:at]
 		case "zeroed":
 			clear(damaged[at:])
-		case "flipped": // past the format number, whose change is another matter
-			damaged[max(at, len(`{"Format":1`))] ^= 1 << rapid.IntRange(0, 4).Draw(t, "bit")
+		case "flipped":
+			damaged[at] ^= 1 << rapid.IntRange(0, 4).Draw(t, "bit")
 		}
 		must(t, os.WriteFile(path, damaged, 0o600))
 

@@ -3,7 +3,6 @@
 package gate
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -33,7 +32,7 @@ func Run() {
 	unix.CloseOnExec(ControlFD)
 	control := os.NewFile(ControlFD, "keeper")
 	var program keeper.Program
-	if json.NewDecoder(control).Decode(&program) == nil {
+	if keeper.NewDecoder(control, keeper.MaxRequestBytes).Decode(&program) == nil {
 		_, _ = control.WriteString(execute(program).Error()) // there is nobody else to tell
 	}
 	os.Exit(exitNotStarted)

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -126,7 +125,7 @@ func (s *server) keepExit(r *run) error {
 	if !known || !record.Released || record.Exit == nil {
 		return nil
 	}
-	data, err := json.Marshal(record)
+	data, err := keeper.EncodeRun(record)
 	if err == nil {
 		err = disk.Write(record.ExitFile, data)
 	}

@@ -6,7 +6,6 @@ package server
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"log"
 	"os"
@@ -128,7 +127,7 @@ func (s *server) finish() {
 func (s *server) save(r *run) error {
 	r.Seq++
 	path := keeper.RecordFile(s.dir, r.ID)
-	data, err := json.Marshal(r.Run)
+	data, err := keeper.EncodeRun(&r.Run)
 	if err == nil {
 		err = os.WriteFile(path+".new", data, 0o600)
 	}

@@ -2,6 +2,7 @@ package server
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log"
 	"net"
@@ -84,10 +85,13 @@ func (s *server) converse(conn net.Conn) {
 	defer close(done)
 	go agent.write(done)
 
-	decoder := json.NewDecoder(conn)
+	decoder := keeper.NewDecoder(conn, keeper.MaxRequestBytes)
 	for {
 		var request keeper.Request
-		if decoder.Decode(&request) != nil {
+		if err := decoder.Decode(&request); err != nil {
+			if errors.Is(err, keeper.ErrTooLong) {
+				log.Printf("hanging up on a request: %v", err)
+			}
 			break
 		}
 		if request.Visit != "" {
