@@ -2,8 +2,9 @@ package httpapi
 
 import (
 	"encoding/json"
-	"log/slog"
 	"testing"
+
+	"github.com/hashicorp/nomad/api"
 
 	"holdfast/internal/allocdir"
 	"holdfast/internal/driver"
@@ -45,7 +46,6 @@ func FuzzAcceptedJob(f *testing.F) {
 			return
 		}
 		c.Order(update, nil)
-		a := &API{State: c.State, Audit: slog.New(slog.DiscardHandler)}
 		view := c.View()
 		job := view.Job(spec.Key())
 		shapes := []any{jobShape(view, job, job.Current()), jobStub(view, job), summary(view, job), spec.Redacted()}
@@ -59,7 +59,8 @@ func FuzzAcceptedJob(f *testing.F) {
 				// It may fail, for an unknown user.
 				_, _ = driver.Build(driver.Host{}, taskenv.Task{Node: node, Alloc: alloc, Job: spec.Job, Group: group, Task: task}, allocdir.Dir{})
 			}
-			shapes = append(shapes, a.shaper(view).stub(alloc), a.shaper(view).allocation(alloc))
+			s := shaper{view: view, next: map[string]string{}, indexed: map[model.JobKey]bool{}, jobs: map[model.Version]*api.Job{}}
+			shapes = append(shapes, s.stub(alloc), s.allocation(alloc))
 		}
 		if _, err := json.Marshal(shapes); err != nil {
 			t.Fatal(err)
