@@ -36,7 +36,7 @@ const (
 )
 
 // ErrTooLarge means that a snapshot is over a limit.
-var ErrTooLarge = fmt.Errorf("it is over the limit of %d MiB, or of %d MiB or %d records unpacked", MaxFileBytes>>20, maxStateBytes>>20, maxEntries)
+var ErrTooLarge = fmt.Errorf("it is over the limit of %d MiB, or of %d MiB unpacked, or of %d records", MaxFileBytes>>20, maxStateBytes>>20, maxEntries)
 
 // Origin says where and when a snapshot was taken.
 type Origin struct {
