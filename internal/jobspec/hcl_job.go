@@ -114,6 +114,7 @@ func (d *decoder) decodeGroup(b block, group *api.TaskGroup) *origin {
 }
 
 func (d *decoder) decodeTask(b block, task *api.Task) *origin {
+	d.spend(b.at, 20*callCost) // it has many fields
 	at := d.decodeFields(b, task)
 	isDefault := func(identity *api.WorkloadIdentity) bool { return identity.Name == "" || identity.Name == "default" }
 	if i := slices.IndexFunc(task.Identities, isDefault); i >= 0 {

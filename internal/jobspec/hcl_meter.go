@@ -68,12 +68,8 @@ func (d *decoder) meter(root hclsyntax.Expression) {
 			}
 		}
 	}
-	for len(nodes) > 0 {
-		node := nodes[len(nodes)-1]
-		nodes = nodes[:len(nodes)-1]
+	for _, node := range nodes {
 		switch e := node.(type) {
-		case hclsyntax.ChildScope: // a walk visits the parts of a loop's body, but not the body
-			nodes = append(nodes, e.Expr)
 		case *hclsyntax.ForExpr:
 			wrap(looped, &e.CollExpr)
 			wrap(printed, &e.KeyExpr)

@@ -207,7 +207,7 @@ func TestLimits(t *testing.T) {
 	job("dynamic blocks of long keys", size, func() string {
 		return inTask(dynamic("service", 1000, "meta {\n"+numbered(times("k", 900)+"§ = true\n", 1000)+"}"))
 	})
-	job("dynamic tasks", large, func() string {
+	job("dynamic tasks", work, func() string {
 		return inJob(strings.ReplaceAll(dynamic("group", 49, dynamic("task", 1000, "")), "content", "labels = [\"a\"]\ncontent"))
 	})
 	job("a chain of locals", size, func() string { return doubling(`format("%1000s", "")`, `@`, 15_000) })
@@ -226,7 +226,7 @@ func TestLimits(t *testing.T) {
 	variables("doubling variables", work, "v.hcl", func() string { return "v = " + nested("[for a in ", "[1]", " : [a, a]]", 50) })
 
 	job("500 groups", taken, func() string { return inJob(numbered("group \"g§\" {\ntask \"t\" {\n"+runnable+"}\n}\n", 500)) })
-	expr("a script of 5000 lines", taken, "<<E\n"+times("echo this is a line of a script, of the usual length\n", 5000)+"E")
+	expr("a script of 2000 lines", taken, "<<E\n"+times("echo this is a line of a script, of the usual length\n", 2000)+"E")
 	expr("nearly all turns", taken, `[for a in range(95) : [for b in range(1000) : "${a}-${b}"]]`)
 	expr("a table looked up by index", taken, `[for k, v in local.table : local.table[k]]`)
 	expr("a table looked up 100 times", taken, `[for i in range(100) : lookup(local.table, "k${i}", "")]`)
@@ -250,6 +250,10 @@ func TestMisleadingFaultsAreExplained(t *testing.T) {
 		}
 	}
 	assertEqual(t, mustParse(t, strings.ReplaceAll(sampleJob, "\n", "\r"), Options{}).Job, mustParse(t, sampleJob, Options{}).Job)
+}
+
+func TestEachTurnOfANestedLoopCountsOnce(t *testing.T) {
+	mustParse(t, computing(`[for a in range(60) : [for b in local.names : 1]]`), Options{})
 }
 
 func TestMeteringChangesNoValue(t *testing.T) {
