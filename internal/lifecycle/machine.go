@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/nomad/api"
+
+	"holdfast/internal/pace"
 )
 
 // Machine applies decisions to a Group, at one moment.
@@ -170,8 +172,4 @@ func (m *Machine) rearm(again func(TaskPolicy) bool) {
 	}
 }
 
-func (m *Machine) wakeAt(at time.Time) {
-	if m.Wake.IsZero() || at.Before(m.Wake) {
-		m.Wake = at
-	}
-}
+func (m *Machine) wakeAt(at time.Time) { m.Wake = pace.Sooner(m.Wake, at, m.Now) }

@@ -39,7 +39,10 @@ func (m *Machine) Investigated(task *Task, outside Outside) {
 	run, policy := task.Run, m.Policy.Task(task.Name)
 	result := *run.Result
 	result.InDoubt, run.Result, m.Changed = false, &result, true
-	inTime := func(at time.Time) bool { return !at.IsZero() && !at.After(result.At.Add(recordingLag)) }
+	inTime := func(at time.Time) bool {
+		clockWentBack := at.After(m.Now.Add(time.Minute))
+		return !at.IsZero() && (clockWentBack || !at.After(result.At.Add(recordingLag)))
+	}
 
 	var cause, message string
 	switch signal := outside.Signal; {

@@ -32,13 +32,17 @@ type allocation struct {
 	// has had its chance at. The store hears of an outcome only after the disk.
 	changes, saved, attempted, lastOutcome, reported uint64
 	finished                                         map[string]finishedRun
+	// forgetting counts the requests to forget its runs that are under way.
+	forgetting int
 
 	checks     []*watchedCheck
 	wake       time.Time
 	timer      pace.Timer
 	portHolder portHolder
 	tidied     bool
-	removing   bool
+	// endStored is set once the store is known to have its end.
+	endStored bool
+	removing  bool
 }
 
 // Assignment is an allocation as the store has it.
@@ -55,6 +59,7 @@ func (n *Node) Assign(assignments []Assignment) {
 	n.post(func() {
 		for _, assignment := range assignments {
 			n.assign(assignment)
+			n.allocs[assignment.Alloc.ID].endStored = assignment.Status.End() != nil
 		}
 		if !n.informed {
 			n.informed = true
@@ -80,6 +85,9 @@ func (n *Node) assign(assignment Assignment) {
 		n.changed(a)
 		return
 	}
+	if !n.informed {
+		n.takeStoredEnd(a, assignment.Status)
+	}
 	next := assignment.Alloc
 	if next.Stop == nil && a.Alloc.Stop != nil { // an order is never taken back, even by an older store
 		next = new(*next)
@@ -90,6 +98,25 @@ func (n *Node) assign(assignment Assignment) {
 	}
 	a.Alloc, a.Spec = next, assignment.Spec
 	n.adjust(a)
+}
+
+// takeStoredEnd accepts an end that reached the store and not the record, as on a full disk.
+// After a reboot nothing else tells of it, and work that was called complete would run again.
+func (n *Node) takeStoredEnd(a *allocation, status *model.Status) {
+	end := status.End()
+	if end == nil || a.Group.End != nil && a.Group.End.Outcome == end.Outcome {
+		return
+	}
+	for _, task := range a.Group.Tasks {
+		if stored := status.Group.Task(task.Name); stored == nil || stored.Runs < task.Runs {
+			return
+		}
+	}
+	a.Group = status.Group.Clone()
+	n.changed(a)
+	for run := range a.runs {
+		a.retire(run, finishedRun{change: a.changes})
+	}
 }
 
 func (n *Node) add(record records.Record) *allocation {
@@ -216,9 +243,9 @@ func (n *Node) step(a *allocation) {
 	if a.Group.End != nil && !a.unverified {
 		n.ended(a)
 	}
-	if n.Reporter != nil && a.reported < a.changes && a.attempted >= a.lastOutcome {
+	if n.Reporter != nil && a.reported < a.changes && a.attempted >= a.lastOutcome && n.upToDate(a) {
 		a.reported = a.changes
-		n.Reporter.Report(&model.Status{Alloc: a.Alloc.ID, Group: a.Group.Clone()})
+		n.Reporter.Report(a.status())
 	}
 	n.recount(a)
 
@@ -231,11 +258,34 @@ func (n *Node) step(a *allocation) {
 	}
 }
 
-func (a *allocation) wakeAt(at time.Time) {
-	if !at.IsZero() && (a.wake.IsZero() || at.Before(a.wake)) {
-		a.wake = at
+// status leaves out the runs that are only intended. It may have to stand in for a record that was never written,
+// and after a reboot such a run would be taken for one that was cut off.
+func (a *allocation) status() *model.Status {
+	group := a.Group.Clone()
+	for _, task := range group.Tasks {
+		if task.Phase == lifecycle.Starting && a.awaitsLaunch(task) {
+			task.Phase, task.Run, task.Runs = lifecycle.Waiting, nil, task.Runs-1
+		}
 	}
+	return &model.Status{Alloc: a.Alloc.ID, Group: group}
 }
+
+func (a *allocation) awaitsLaunch(task *lifecycle.Task) bool {
+	live := a.runs[task.Run.ID]
+	return live != nil && live.launch == launchDue
+}
+
+// upToDate is false while the store or the keeper may know better than a record that the last agent could not finish.
+func (n *Node) upToDate(a *allocation) bool {
+	for _, live := range a.runs {
+		if live.inherited && n.link == nil {
+			return false
+		}
+	}
+	return n.informed
+}
+
+func (a *allocation) wakeAt(at time.Time) { a.wake = pace.Sooner(a.wake, at, pace.Now()) }
 
 // ended lets successors start, and clears up as far as the store allows.
 func (n *Node) ended(a *allocation) {
@@ -250,7 +300,8 @@ func (n *Node) ended(a *allocation) {
 			}
 		})
 	}
-	if a.Alloc.Collect && n.Reporter != nil && !a.removing && len(a.finished) == 0 {
+	// The record goes last. Without it, the next agent could neither tell the store of the end nor the keeper to forget.
+	if forgotten := n.link != nil && len(a.finished) == 0 && a.forgetting == 0; a.Alloc.Collect && a.endStored && forgotten && !a.removing {
 		a.removing = true
 		dir, log := n.dir(a.Alloc.ID), n.logger(a)
 		pace.Go(func() { n.removeFolders(a, dir, log) })

@@ -9,6 +9,7 @@ import (
 
 	"holdfast/cgroup"
 	"holdfast/internal/allocdir"
+	"holdfast/internal/disk"
 	"holdfast/internal/driver"
 	"holdfast/internal/keeper"
 	"holdfast/internal/listeners"
@@ -99,6 +100,8 @@ func openThisMachine(options Options) (*thisMachine, error) {
 	if err := errors.Join(m.records.Tidy(), os.MkdirAll(filepath.Join(options.Config.DataDir, "alloc"), 0o711)); err != nil {
 		return nil, err
 	}
+	// The last agent may have died between writing a record and syncing it, and this one will act on what it has read.
+	_ = disk.SyncDir(string(m.records)) // a disk that fails here fails the next save too
 	if m.Watcher, err = cgroup.NewWatcher(); err != nil {
 		options.Log.Warn(err.Error())
 		m.Watcher = &cgroup.Watcher{}

@@ -246,18 +246,38 @@ func (n *Node) startSlice(ctx context.Context) error {
 // discardScope removes a scope whose gate was never released. If the gate died before systemd had
 // moved it, the cgroup was never populated, and systemd would wait for ever to see it become empty.
 func (n *Node) discardScope(name string) {
+	group, found := n.scopeCgroup(name)
 	ctx, cancel := pace.WithTimeout(n.ctx, systemdPatience)
 	defer cancel()
-	if group, found := n.scopeCgroup(ctx, name); found && n.Host.WaitEmpty(ctx, group) == nil {
-		_ = n.Systemd.Stop(ctx, name) // it is empty, so it does no harm if it stays
+	if found && n.Host.WaitEmpty(ctx, group) == nil {
+		n.removeEmptyScope(name)
 	}
 }
 
-func (n *Node) scopeCgroup(ctx context.Context, name string) (cgroup.Group, bool) {
-	path, err := n.Systemd.ScopeCgroup(ctx, name)
-	if err != nil || path == "" {
+func (n *Node) removeEmptyScope(name string) {
+	_ = n.insist(func(ctx context.Context) error { return n.Systemd.Stop(ctx, name) }) // it does no harm if it stays
+}
+
+func (n *Node) scopeCgroup(name string) (cgroup.Group, bool) {
+	var path string
+	if err := n.insist(func(ctx context.Context) (err error) {
+		path, err = n.Systemd.ScopeCgroup(ctx, name)
+		return err
+	}); err != nil || path == "" {
 		return cgroup.Group{}, false
 	}
 	group, err := n.Host.CgroupAt(path)
 	return group, err == nil
+}
+
+// insist repeats a call until systemd has answered it, or the agent ends.
+func (n *Node) insist(call func(context.Context) error) error {
+	for {
+		ctx, cancel := pace.WithTimeout(n.ctx, systemdPatience)
+		err := call(ctx)
+		cancel()
+		if err == nil || errors.Is(err, units.ErrRefused) || !pace.Sleep(n.ctx, retryDelay) {
+			return err
+		}
+	}
 }

@@ -241,6 +241,9 @@ func (n *Node) Close(ctx context.Context) error {
 		n.saver.hurry()
 		changes := map[*allocation]uint64{}
 		for _, a := range n.allocs {
+			if a.saved < a.attempted { // the disk gets a last chance
+				n.changed(a)
+			}
 			changes[a] = a.changes
 		}
 		return changes

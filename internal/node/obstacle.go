@@ -20,6 +20,8 @@ type portHolder struct {
 // obstacle says why a task of the allocation must not start now, or "".
 func (n *Node) obstacle(a *allocation) string {
 	switch {
+	case n.vacating != nil && n.vacating.done == nil: // it would be left running
+		return "waiting for the agent to start again"
 	case a.Group.Stop != nil: // a poststop task
 		return ""
 	case !n.informed:

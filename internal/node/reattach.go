@@ -50,6 +50,14 @@ func (n *Node) verify() {
 			found = found || a.Group.Live()
 		}
 	}
+	// The keeper removes only the exits of its own boot.
+	for run, seen := range n.exits {
+		if n.settled(seen) {
+			a := n.allocs[seen.Alloc]
+			a.retire(run, finishedRun{change: a.changes})
+			n.dirty[a] = true
+		}
+	}
 	if found {
 		n.reattach()
 	}
@@ -218,11 +226,9 @@ func (n *Node) listScopes() {
 // locateStray finds the cgroup of a scope that no run accounts for. An empty one is what a start that
 // was cut short leaves, and is removed.
 func (n *Node) locateStray(scope string) {
-	ctx, cancel := pace.WithTimeout(n.ctx, systemdPatience)
-	defer cancel()
-	group, found := n.scopeCgroup(ctx, scope)
+	group, found := n.scopeCgroup(scope)
 	if populated, err := n.Host.Populated(group); found && err == nil && !populated {
-		_ = n.Systemd.Stop(ctx, scope) // it does no harm if it stays
+		n.removeEmptyScope(scope)
 	}
 	n.post(func() {
 		if s, ok := n.strays[scope]; ok && found {

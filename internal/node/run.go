@@ -48,7 +48,8 @@ type liveRun struct {
 	adopting *keeperLink
 	// stopSent is the link on which the keeper was given the stop.
 	stopSent *keeperLink
-	backstop time.Time
+	// handover is when the stop should have left for the keeper, until the agent has been seen awake then.
+	backstop, handover time.Time
 	// stuck is set if the run is still starting well after its stop was due to end.
 	stuck    bool
 	emptying bool
@@ -96,9 +97,14 @@ func (n *Node) driveStop(a *allocation, task *lifecycle.Task, live *liveRun) {
 		live.stopSent = n.link
 		n.stops = append(n.stops, run.Stop.Schedule)
 	}
-	if live.backstop.IsZero() {
-		live.backstop = pace.Now().Add(run.Stop.Within + backstopSlack)
+	// An agent that was frozen before the stop had left would wake to kill a task that has had no signal.
+	switch now := pace.Now(); {
+	case live.backstop.IsZero(), !live.handover.IsZero() && now.Sub(live.handover) >= backstopSlack/2:
+		live.backstop, live.handover = now.Add(run.Stop.Within+backstopSlack), now.Add(backstopSlack/2)
+	case !now.Before(live.handover):
+		live.handover = time.Time{}
 	}
+	a.wakeAt(live.handover)
 	switch {
 	case pace.Now().Before(live.backstop):
 		a.wakeAt(live.backstop)
@@ -250,14 +256,28 @@ func (n *Node) forgetFinished(a *allocation) {
 func (n *Node) forget(run, unusedScope string) {
 	crashpoint.OutcomeStored.Pass()
 	link := n.link
+	a := n.allocs[link.kept[run].Alloc]
+	if a != nil {
+		a.forgetting++
+	}
 	delete(n.exits, run)
 	delete(link.kept, run)
 	n.forgetting++
 	pace.Go(func() {
-		if link.do(n.ctx, func(ctx context.Context) error { return link.client.Forget(ctx, run) }) == nil {
+		err := link.do(n.ctx, func(ctx context.Context) error { return link.client.Forget(ctx, run) })
+		if err == nil {
 			crashpoint.Forgotten.Pass()
 			n.Host.RemoveExit(run) // one from an earlier boot, if any
 		}
+		n.post(func() {
+			if err != nil && !errors.Is(err, keeper.ErrRefused) {
+				n.unlinked(link)
+			}
+			if a != nil {
+				a.forgetting--
+				n.dirty[a] = true
+			}
+		})
 		if unusedScope != "" {
 			n.discardScope(unusedScope)
 		}

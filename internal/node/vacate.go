@@ -1,10 +1,13 @@
 package node
 
 import (
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
 
+	"holdfast/cgroup"
 	"holdfast/internal/keeper"
 	"holdfast/internal/lifecycle"
 	"holdfast/internal/pace"
@@ -30,7 +33,9 @@ type vacating struct {
 	evacuation
 	// strays is the link on which the runs without a record were told to stop.
 	strays *keeperLink
-	done   chan struct{}
+	// swept holds the scopes of such runs that have ended, and says whether the wait for their last processes has too.
+	swept map[string]bool
+	done  chan struct{}
 }
 
 // Vacate interrupts all work. The channel is closed once its processes are gone, as far as they can be ended.
@@ -39,7 +44,7 @@ func (n *Node) Vacate(departure Departure) <-chan struct{} {
 	done := make(chan struct{})
 	hold := lifecycle.Hold{Reason: departure.Reason, Since: pace.Now(), BatchGrace: departure.BatchGrace, PoststopLimit: poststopLimit}
 	n.post(func() {
-		n.vacating = &vacating{evacuation: evacuation{hold: hold, keepSystemJobs: departure.KeepSystemJobs}, done: done}
+		n.vacating = &vacating{evacuation: evacuation{hold: hold, keepSystemJobs: departure.KeepSystemJobs}, swept: map[string]bool{}, done: done}
 		n.touchAll()
 	})
 	return done
@@ -79,8 +84,33 @@ func (n *Node) finishVacating() {
 	if n.awaits(&v.evacuation) {
 		return
 	}
+	for _, a := range inOrder(maps.Values(n.allocs)) {
+		for _, task := range a.Group.Tasks {
+			if task.Phase == lifecycle.Starting && a.awaitsLaunch(task) {
+				n.neverRan(a, task.Run.ID, v.hold.Reason, false)
+			}
+		}
+	}
 	close(v.done)
 	v.done = nil
+}
+
+// swept reports whether the cgroup of a stray that has ended is empty, or has had its time to become so.
+func (n *Node) swept(scope string, group cgroup.Group) bool {
+	v := n.vacating
+	over, begun := v.swept[scope]
+	if !begun {
+		v.swept[scope] = false
+		pace.Go(func() {
+			ctx, cancel := pace.WithTimeout(n.ctx, killPatience)
+			defer cancel()
+			if err := errors.Join(n.Host.Kill(group), n.Host.WaitEmpty(ctx, group)); err != nil && n.ctx.Err() == nil {
+				n.Log.Error(fmt.Sprintf("cannot kill what is left in %s: %v", scope, err))
+			}
+			n.post(func() { v.swept[scope] = true })
+		})
+	}
+	return over
 }
 
 // stopStrays stops the runs that the keeper started and whose records are lost, and reports whether any is left.
@@ -92,7 +122,10 @@ func (n *Node) stopStrays() (left bool) {
 	for _, scope := range slices.Sorted(maps.Keys(n.strays)) {
 		s := n.strays[scope]
 		seen, kept := link.kept[s.run]
-		if !kept || seen.Exit != nil || seen.Stop != nil && seen.Stop.Killed {
+		if !kept {
+			continue
+		} else if seen.Exit != nil || seen.Stop != nil && seen.Stop.Killed {
+			left = !n.swept(scope, s.cgroup) || left
 			continue
 		}
 		left = true

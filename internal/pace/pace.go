@@ -58,6 +58,15 @@ func Jitter() float64 { return source.Jitter() }
 // Seed is for a generator whose numbers must not repeat those of any other.
 func Seed() [32]byte { return source.Seed() }
 
+// Sooner returns the time that comes first, where zero is never. It goes by how far each is from now,
+// since a time with a monotonic reading and one without compare wrongly once the wall clock has been set.
+func Sooner(a, b, now time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Sub(now) < a.Sub(now) {
+		return b
+	}
+	return a
+}
+
 // Await receives from the channel. It returns false if ctx ends first.
 func Await(ctx context.Context, channel <-chan struct{}) bool {
 	return Select(channel, ctx.Done()) == 0

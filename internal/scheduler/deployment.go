@@ -95,6 +95,9 @@ func (j *jobPlan) judgeDeployment(groups []*groupPlan) {
 		}
 		progress, groupFailure := g.judge()
 		d.Groups[g.name] = progress
+		if progress.Placed == 0 && !j.busy { // every place failed for good before it began, so no deadline would end it
+			groupFailure = descriptionUnhealthy
+		}
 		if d.FailedBy != "" {
 			groupFailure = descriptionMarked + " by " + d.FailedBy
 		}

@@ -13,6 +13,7 @@ import (
 
 	"holdfast/internal/lifecycle"
 	"holdfast/internal/model"
+	"holdfast/internal/pace"
 	"holdfast/internal/state"
 )
 
@@ -235,11 +236,7 @@ func (j *jobPlan) newID() string {
 	return uuid.Must(uuid.NewRandomFromReader(j.entropy)).String()
 }
 
-func (j *jobPlan) wakeAt(at time.Time) {
-	if j.Wake.IsZero() || at.Before(j.Wake) {
-		j.Wake = at
-	}
-}
+func (j *jobPlan) wakeAt(at time.Time) { j.Wake = pace.Sooner(j.Wake, at, j.now) }
 
 // write puts stops before promotions and placements, so that a node never hears of a successor first,
 // and the progress last, so that a job is settled only when its allocations are.

@@ -74,6 +74,9 @@ func (s *Scheduler) Pass(ctx context.Context) {
 	touched := s.touched.Take()
 	s.state.Read(func(view *state.View) {
 		keys, drains = s.due(view, touched, now), CompleteDrains(view, now)
+		if len(keys) == 0 {
+			return
+		}
 		planner := NewPlanner(view, now, s.awake, pace.Seed())
 		planner.Mind(s.jump)
 		for _, key := range keys {

@@ -2,7 +2,6 @@ package state
 
 import (
 	"cmp"
-	"encoding/json"
 	"slices"
 	"strings"
 
@@ -144,7 +143,7 @@ func (v *View) Draining(nodeID string) bool {
 func (u Update) Job(key model.JobKey) *model.Job {
 	for _, write := range slices.Concat(u.Steps...) {
 		var job model.Job
-		if write.Key == jobKey(key) && json.Unmarshal(write.Value, &job) == nil {
+		if write.Key == jobKey(key) && codec.Unmarshal(write.Value, &job) == nil {
 			return &job
 		}
 	}

@@ -1,7 +1,6 @@
 package state
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -37,7 +36,7 @@ type View struct {
 type Touched struct {
 	// Jobs includes those whose allocations or statuses changed.
 	Jobs []model.JobKey
-	// Allocs holds the allocations that were written, and those of a job that was stopped.
+	// Allocs holds the allocations that were written, those of a job that was stopped, and those that can now be removed.
 	Allocs []string
 	Nodes  bool
 }
@@ -90,7 +89,7 @@ func (v *View) apply(change store.Change, touched *Touched) error {
 	var err error
 	switch kind {
 	case formatKey:
-		if err = json.Unmarshal(change.Value, &v.format); v.format > format {
+		if err = codec.Unmarshal(change.Value, &v.format); v.format > format {
 			return ErrNewer
 		}
 	case jobKind:
@@ -107,6 +106,9 @@ func (v *View) apply(change store.Change, touched *Touched) error {
 		err = set(v.Statuses, rest, change)
 		if alloc := v.Allocs[rest].Value; alloc != nil {
 			touched.Jobs = append(touched.Jobs, alloc.Job)
+			if alloc.Collect && v.Statuses[rest].Value.End() != nil {
+				touched.Allocs = append(touched.Allocs, rest)
+			}
 		}
 	case nodeKind:
 		err = set(v.Nodes, rest, change)
@@ -140,7 +142,7 @@ func (v *View) applySpec(rest string, change store.Change) error {
 	}
 	spec := new(model.Spec)
 	setNested(v.Specs, key, id, spec)
-	return json.Unmarshal(change.Value, spec)
+	return codec.Unmarshal(change.Value, spec)
 }
 
 func (v *View) applyAlloc(id string, change store.Change, touched *Touched) error {
@@ -165,7 +167,7 @@ func set[K comparable, T any](table map[K]Row[T], key K, change store.Change) er
 		return nil
 	}
 	row := Row[T]{Value: new(T), Created: change.CreateRevision, Modified: change.ModRevision}
-	if err := json.Unmarshal(change.Value, row.Value); err != nil {
+	if err := codec.Unmarshal(change.Value, row.Value); err != nil {
 		return err
 	}
 	table[key] = row

@@ -1,7 +1,6 @@
 package state
 
 import (
-	"encoding/json"
 	"net/url"
 	"strings"
 
@@ -49,7 +48,7 @@ func put[T any](key string, record *T) Write {
 	if record == nil {
 		return Write{Write: store.Write{Key: key, Delete: true}}
 	}
-	value, err := json.Marshal(record)
+	value, err := codec.Marshal(record)
 	if err != nil {
 		panic(err) // records are plain data
 	}
