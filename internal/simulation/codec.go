@@ -1,0 +1,49 @@
+package simulation
+
+import (
+	"encoding/binary"
+	"reflect"
+	"time"
+
+	"holdfast/internal/lifecycle"
+	"holdfast/internal/model"
+	"holdfast/internal/state"
+)
+
+// shelf stands in for JSON, in the histories that do without: a value is the number of a record that it keeps.
+type shelf struct{ records []reflect.Value }
+
+func (s *shelf) codec() state.Codec { return state.Codec{Marshal: s.put, Unmarshal: s.get} }
+
+func (s *shelf) put(record any) ([]byte, error) {
+	if status, ok := record.(*model.Status); ok {
+		record = &model.Status{Alloc: status.Alloc, Group: asStored(status.Group)}
+	}
+	s.records = append(s.records, reflect.ValueOf(reflect.ValueOf(record).Elem().Interface()))
+	return binary.BigEndian.AppendUint32(nil, uint32(len(s.records)-1)), nil
+}
+
+func (s *shelf) get(value []byte, record any) error {
+	reflect.ValueOf(record).Elem().Set(s.records[binary.BigEndian.Uint32(value)])
+	return nil
+}
+
+// asStored copies a group, and takes the monotonic reading off the times that decisions go by.
+func asStored(group *lifecycle.Group) *lifecycle.Group {
+	g := group.Clone()
+	strip := func(times ...*time.Time) {
+		for _, at := range times {
+			*at = at.Round(0)
+		}
+	}
+	if strip(&g.Health.Since, &g.Health.At); g.End != nil {
+		g.End = new(*g.End)
+		strip(&g.End.At)
+	}
+	for _, t := range g.Tasks {
+		if strip(&t.NextTry, &t.Budget.Since, &t.StartedAt, &t.FinishedAt, &t.LastRestart); t.Run != nil {
+			strip(&t.Run.Intended)
+		}
+	}
+	return g
+}

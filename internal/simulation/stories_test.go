@@ -1,0 +1,59 @@
+package simulation
+
+import (
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+// story is a course of events that once broke something. Each seed gives it other timings.
+type story struct {
+	job    string
+	traits []trait
+	// events are names of kinds. One that follows a duration comes that much later, and any other within a few steps.
+	events string
+}
+
+func (s story) history(seed uint64) History {
+	random := rand.New(rand.NewPCG(seed, 0))
+	h := History{seed: seed, traits: s.traits, jobs: []*template{templates[slices.IndexFunc(templates, func(t *template) bool { return t.ID == s.job })]}}
+	var wait time.Duration
+	for name := range strings.SplitSeq(s.events, ", ") {
+		if duration, err := time.ParseDuration(name); err == nil {
+			wait = duration
+			continue
+		}
+		k := &kinds[slices.IndexFunc(kinds, func(k kind) bool { return k.name == name })]
+		h.events = append(h.events, event{kind: k, wait: wait, steps: random.IntN(1 << (3 + random.IntN(5))), pick: random.IntN(720), span: 20 * time.Second, seed: random.Uint64()})
+		wait = 0
+	}
+	return h
+}
+
+func TestStories(t *testing.T) {
+	for name, s := range map[string]story{
+		"a record outlasts its end's way to the store": {job: "plain", events: "run, 1s, purge, agent crash"},
+		"the keeper forgets before the record goes":    {job: "batch", traits: []trait{slowEffects}, events: "run, 1s, purge, agent crash"},
+		"a stale record is not reported":               {job: "batch", events: "run, 1s, disk full, 10s, agent crash"},
+		"an end that only the store has stands":        {job: "batch", events: "run, 1s, disk full, 10s, power cut"},
+		"exits of an earlier boot are removed":         {job: "batch", events: "run, 1s, task exit, power cut"},
+		"an empty scope is removed":                    {job: "plain", events: "run, systemd errors, keeper crash"},
+		"a stop waits for a stray's children":          {job: "plain", traits: []trait{children}, events: "run, 1s, records lost, reboot"},
+		"a failed job has no open deployment":          {job: "promoting", events: "run, 2s, task exit, 2s, task exit, 7s, task exit, 2s, task exit, 1s, store lost"},
+		"a run that was only intended costs nothing":   {job: "once", events: "run, disk full, 2s, agent crash, reboot"},
+		"nothing starts once the node is vacated":      {job: "hooked", traits: []trait{slowEffects, failingStarts}, events: "run, 20s, disk full, reboot, 2500ms, rest"},
+		"a frozen agent does not skip the signal":      {job: "plain", events: "run, 1s, alloc stop, agent freeze, 25s, gc"},
+		"a stop from outside is no success":            {job: "once", events: "run, 10ms, outside stop, clock jump"},
+		"a deployment outlasts a jump of the clock":    {job: "rolling", events: "run, clock jump"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			for seed := range uint64(60) {
+				if result := Run(s.history(seed), Options{}); result.Failure != "" {
+					t.Fatalf("seed %d: %s", seed, explain(s.history(seed), result.Kind))
+				}
+			}
+		})
+	}
+}
