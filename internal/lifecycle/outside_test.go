@@ -14,16 +14,17 @@ func TestWhatSystemdDidDecidesAnExitInDoubt(t *testing.T) {
 		outside Outside
 		want    Outcome
 	}{
-		"nothing":                {Outside{}, Succeeded},
-		"a stop":                 {Outside{StoppedAt: exit.Add(-time.Minute)}, Failed},
-		"a stop logged late":     {Outside{StoppedAt: exit.Add(time.Millisecond)}, Failed},
-		"a stop after the exit":  {Outside{StoppedAt: exit.Add(time.Minute)}, Succeeded},
-		"a request to end":       {Outside{Signal: syscall.SIGTERM, SignalledAt: exit.Add(-time.Second)}, Failed},
-		"a request long ignored": {Outside{Signal: syscall.SIGTERM, SignalledAt: exit.Add(-time.Minute)}, Succeeded},
-		"a reload":               {Outside{Signal: syscall.SIGHUP, SignalledAt: exit}, Succeeded},
+		"nothing":                              {Outside{}, Succeeded},
+		"a stop":                               {Outside{StoppedAt: exit.Add(-time.Minute)}, Failed},
+		"a stop logged late":                   {Outside{StoppedAt: exit.Add(time.Millisecond)}, Failed},
+		"a stop after the exit":                {Outside{StoppedAt: exit.Add(time.Minute)}, Succeeded},
+		"a stop before the clock was set back": {Outside{StoppedAt: exit.Add(time.Hour)}, Failed},
+		"a request to end":                     {Outside{Signal: syscall.SIGTERM, SignalledAt: exit.Add(-time.Second)}, Failed},
+		"a request long ignored":               {Outside{Signal: syscall.SIGTERM, SignalledAt: exit.Add(-time.Minute)}, Succeeded},
+		"a reload":                             {Outside{Signal: syscall.SIGHUP, SignalledAt: exit}, Succeeded},
 	} {
 		r := running(t, batch(task("work", Main)))
-		m, work := &Machine{Policy: batch(task("work", Main)), Group: r.group}, r.group.Task("work")
+		m, work := &Machine{Policy: batch(task("work", Main)), Group: r.group, Now: exit.Add(2 * time.Minute)}, r.group.Task("work")
 		m.exited(work, keeper.Exit{At: exit}, nil)
 		m.Investigated(work, c.outside)
 		m.Gone(work)

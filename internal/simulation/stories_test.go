@@ -35,11 +35,11 @@ func (s story) history(seed uint64) History {
 func TestStories(t *testing.T) {
 	for name, s := range map[string]story{
 		"a record outlasts its end's way to the store": {job: "plain", events: "run, 1s, purge, agent crash"},
-		"the keeper forgets before the record goes":    {job: "batch", traits: []trait{slowEffects}, events: "run, 1s, purge, agent crash"},
-		"a stale record is not reported":               {job: "batch", events: "run, 1s, disk full, 10s, agent crash"},
+		"the keeper forgets before the record goes":    {job: "rolling", events: "run, 1s, purge, keeper freeze, 5s, keeper crash"},
+		"a stale record is not reported":               {job: "plain", events: "run, 3s, disk full, task exit, 5s, agent crash, 25s, gc"},
 		"an end that only the store has stands":        {job: "batch", events: "run, 1s, disk full, 10s, power cut"},
 		"exits of an earlier boot are removed":         {job: "batch", events: "run, 1s, task exit, power cut"},
-		"an empty scope is removed":                    {job: "plain", events: "run, systemd errors, keeper crash"},
+		"an empty scope is removed":                    {job: "rolling", events: "systemd errors, run, keeper crash, 1s, keeper crash"},
 		"a stop waits for a stray's children":          {job: "plain", traits: []trait{children}, events: "run, 1s, records lost, reboot"},
 		"a failed job has no open deployment":          {job: "promoting", events: "run, 2s, task exit, 2s, task exit, 7s, task exit, 2s, task exit, 1s, store lost"},
 		"a run that was only intended costs nothing":   {job: "once", events: "run, disk full, 2s, agent crash, reboot"},
