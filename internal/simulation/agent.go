@@ -125,7 +125,7 @@ func (w *world) runAgent(a *agent) error {
 	pace.Go(func() { a.reporter.Run(ctx) })
 	pace.Go(func() { scheduler.Collect(ctx, st, w.log, w.retention) })
 	pace.AwaitFor(ctx, n.Reattached(), readyPatience)
-	a.node, a.ready = n, true
+	a.node, a.ready, w.stopped = n, true, false
 	if w.departure != nil {
 		w.leave(a)
 	} else {
@@ -244,7 +244,7 @@ func (w *world) exit(a *agent) {
 
 func (w *world) left() {
 	d := w.departure
-	w.departure = nil
+	w.departure, w.stopped = nil, !d.Shutdown
 	w.observe(promises.Left{})
 	w.census()
 	w.reach(fmt.Sprintf("the agent leaves with KillMode=%s, shutdown %t", d.KillMode, d.Shutdown))

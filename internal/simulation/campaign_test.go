@@ -23,13 +23,13 @@ const thorough = 20_000
 var (
 	outcomes = []string{
 		"an allocation ends as succeeded", "an allocation ends as failed", "an allocation ends as unknown",
-		"an allocation ends as interrupted", "an allocation ends as stopped", "a deployment fails",
+		"an allocation ends as interrupted", "an allocation ends as stopped",
 		"a task ignores its signal", "a process is reported as unkillable", "the agent kills a task without the keeper",
 		"a keeper is upgraded", "a write to the store conflicts", "the tasks are stopped without an agent",
 		"a stranger takes a task's PID", "a stranger takes a scope's name", "systemd acts on a call that was given up",
 	}
 	rareOutcomes = []string{
-		"a keeper takes back a release", "a keeper loses its records", "a record is lost", "a scope is made for a gate that has died",
+		"a deployment fails", "a keeper takes back a release", "a keeper loses its records", "a record is lost", "a scope is made for a gate that has died",
 		"a power cut undoes a write", "a boot undoes what the store held", "a job gives way to one that wants its port",
 	}
 	positions = []string{

@@ -80,6 +80,11 @@ func (w *world) startKeeper() {
 func (w *world) crashKeeper() {
 	if w.keeper.up {
 		w.reach("keeper crash after: " + w.position)
+		for _, r := range w.keeper.runs {
+			if w.checker.KeeperLosesExits && r.Exit == nil && r.process != nil && r.process.exit != nil { // it goes with the keeper
+				w.observe(promises.Harmed{Run: r.Scope})
+			}
+		}
 		w.keeperGoes()
 		w.keeper.halt(false)
 		w.after(100*time.Millisecond, ofSystemd, w.startKeeper)
@@ -165,6 +170,11 @@ func (w *world) shutDown() {
 	} else {
 		w.observe(promises.Booted{}) // the second counts as a power cut, since exits may be lost
 	}
+	for _, t := range w.live {
+		if t.process.exit != nil { // children that could not be killed
+			w.observe(promises.Gone{Run: t.Run})
+		}
+	}
 	w.disk.sync()
 	w.boot()
 }
@@ -172,6 +182,9 @@ func (w *world) shutDown() {
 func (w *world) cutPower() {
 	w.reach("power cut after: " + w.position)
 	w.endAgent()
+	if w.stopped { // or the checker would take it for the end of a shutdown
+		w.observe(promises.Booted{})
+	}
 	w.disk.cutPower()
 	w.departure = nil
 	w.boot()
@@ -250,7 +263,7 @@ func (w *world) loseRecords() {
 			if t.Alloc != id || w.keeper.run(t.id) != nil && w.keeper.run(t.id).Exit == nil {
 				return false
 			}
-			return status.Group == nil || status.Group.Task(t.Task).Runs < t.number || w.keeper.run(t.id) == nil && status.Group.Task(t.Task).Run != nil
+			return status.Group == nil || status.Group.Task(t.Task).Runs < t.number || status.Group.Task(t.Task).Run != nil
 		}) {
 			w.reach("a record is lost")
 			w.recordLost = true

@@ -39,7 +39,7 @@ func TestStories(t *testing.T) {
 		"a stale record is not reported":               {job: "plain", events: "run, 3s, disk full, task exit, 5s, agent crash, 25s, gc"},
 		"an end that only the store has stands":        {job: "batch", events: "run, 1s, disk full, 10s, power cut"},
 		"exits of an earlier boot are removed":         {job: "batch", events: "run, 1s, task exit, power cut"},
-		"an empty scope is removed":                    {job: "rolling", events: "systemd errors, run, keeper crash, 1s, keeper crash"},
+		"an empty scope is removed":                    {job: "rolling", events: "run, systemd freeze, 1s, keeper crash, 17s, systemd errors"},
 		"a stop waits for a stray's children":          {job: "plain", traits: []trait{children}, events: "run, 1s, records lost, reboot"},
 		"a failed job has no open deployment":          {job: "promoting", events: "run, 2s, task exit, 2s, task exit, 7s, task exit, 2s, task exit, 1s, store lost"},
 		"a run that was only intended costs nothing":   {job: "once", events: "run, disk full, 2s, agent crash, reboot"},

@@ -55,7 +55,9 @@ type world struct {
 
 	agent     *agent
 	departure *departure
-	counts    node.Counts
+	// stopped is set from a stop of the agent's unit until an agent is ready.
+	stopped bool
+	counts  node.Counts
 	// era grows when the agent ends, freezes or thaws, and keeperEra when the keeper ends or freezes.
 	era, keeperEra int
 
