@@ -58,7 +58,11 @@ func (d *driver) wreakHavoc() {
 	// The name is one that holdfast could have given.
 	d.command("sh", "-c", fmt.Sprintf("systemd-run --quiet --scope --slice %s --unit holdfast-stranger-0badc0de-main-1 %s -bystander >/dev/null 2>&1 &", instance.Slice(), watch.Witness))
 	if d.Boot == 0 {
-		d.submit(steadyJob("raw_exec"))
+		steady := steadyJob("raw_exec")
+		if d.Seed%4 == 3 { // past 32 runs, the keeper stores their descriptors in another way
+			steady.Count = 34
+		}
+		d.submit(steady)
 		d.submit(steadyJob("exec"))
 	}
 	d.await("the bystander", retryPause, func() bool {
