@@ -7,7 +7,6 @@ import (
 )
 
 func TestCrashesAtAwkwardMoments(t *testing.T) {
-	t.Parallel()
 	n := newNode(t)
 	n.step("a keeper that dies between a signal and its record calls nothing complete", func(n *node) {
 		task := n.launch(job{ID: "cut", Type: "batch"})

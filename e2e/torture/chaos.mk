@@ -19,7 +19,5 @@ torture-steps: chaos-programs
 
 torture-planted: chaos-programs
 	$(TORTURE)/chaos -plant $(TORTURE)/planted
-	for promise in $(PLANTED); do \
-		$(call BUILD_BOTH,-overlay $(TORTURE)/planted/$$promise/overlay.json,$(TORTURE)/planted/$$promise) && \
-		$(CHAOS) -planted $$promise -programs $(TORTURE)/planted/$$promise || exit 1; \
-	done
+	$(call BUILD_BOTH,-overlay $(TORTURE)/planted/overlay.json,$(TORTURE)/planted)
+	for promise in $(PLANTED); do $(CHAOS) -planted $$promise -programs $(TORTURE)/planted || exit 1; done

@@ -189,6 +189,7 @@ func install(ctx context.Context, node *testbed.Node, s settings) error {
 	if err := errors.Join(
 		node.CopyIn(ctx, filepath.Join(s.programs, "holdfast"), "/usr/bin/holdfast"),
 		node.CopyIn(ctx, filepath.Join(s.programs, "holdfast-keeper"), keeperProgram),
+		node.WriteFile(ctx, plantedFile, fmt.Append(nil, s.planted), 0o644),
 	); err != nil {
 		return err
 	}

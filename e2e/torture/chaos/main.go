@@ -41,7 +41,7 @@ func main() {
 	flag.DurationVar(&s.limit, "limit", 0, "end after this long, with fewer kills")
 	flag.BoolVar(&s.steps, "steps", false, "crash at each named step, with programs built with -tags crashpoints")
 	flag.IntVar(&s.planted, "planted", 0, "succeed only if this `promise` is found broken")
-	overlays := flag.String("plant", "", "only write to this `folder` an overlay for each planted bug")
+	overlays := flag.String("plant", "", "only write to this `folder` an overlay with the planted bugs")
 	flag.Parse()
 	if *overlays != "" {
 		exit(plant(*overlays))
