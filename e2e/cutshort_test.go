@@ -70,7 +70,7 @@ func TestCrashesAtAwkwardMoments(t *testing.T) {
 			n.must("rm", broken)
 			n.systemctl("stop", agentUnit)
 			expectEqual(n, "the task lives", n.alive(web.PID), mode.name == "process")
-			n.expectContains("the journal", n.journal(), "KillMode="+mode.name+": "+mode.said)
+			n.expectContains("the journal", n.journal("--identifier=holdfast"), "KillMode="+mode.name+": "+mode.said)
 			n.startAgent()
 		}
 		n.expectBackForFree("web")
