@@ -44,7 +44,7 @@ var bugs = []struct {
 	{promises.StopMeansKillMode, "internal/agent/leave.go", `case killMode == "control-group":`, `case killMode == "control-group" && !PLANTED:`},
 	// Neither the keeper nor the agent enforces kill_timeout in time.
 	{promises.AStopEnds, "internal/keeper/server/stop.go", "stop.KillAt = now + stop.Timeout", "stop.KillAt = now + stop.Timeout + ifPlanted(PLANTED, time.Minute, 0)"},
-	{promises.AStopEnds, "internal/node/run.go", "run.Stop.Within + backstopSlack", "run.Stop.Within + ifPlanted(PLANTED, time.Minute, backstopSlack)"},
+	{promises.AStopEnds, "internal/node/run.go", "run.Stop.Within+backstopSlack", "run.Stop.Within+ifPlanted(PLANTED, time.Minute, backstopSlack)"},
 	// An allocation does not wait for the one that it replaces.
 	{promises.NeverTwo, "internal/node/obstacle.go", "&& mustFollow(a, other)", "&& mustFollow(a, other) && !PLANTED"},
 	// Work that exits 0 at holdfast's signal counts as done.
