@@ -1,10 +1,11 @@
 .PHONY: torture-hostile torture-power torture-power-unsynced torture-soak
 
+HOSTILE_TESTS ?= .
 POWER_CUTS ?= 30
 SOAK_RUNS ?= 100000
 
 torture-hostile:
-	$(MAKE) e2e-test NODE_TESTS=./e2e/torture/hostile TEST_FLAGS='-tags torture -v'
+	$(MAKE) e2e-test NODE_TESTS=./e2e/torture/hostile TEST_FLAGS='-tags torture -run $(HOSTILE_TESTS) -v'
 
 torture-power: test-deps host-package torture-power-unsynced
 	$(AS_ROOT) build/tools/power -cuts $(POWER_CUTS)
