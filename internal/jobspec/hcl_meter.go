@@ -231,7 +231,7 @@ func (d *decoder) weighAt(at hcl.Range, value cty.Value, depth int) weight {
 		if number := value.AsBigFloat(); outOfRange(number) {
 			d.stop(at, numberOutOfRange)
 		} else if !number.IsInt() { // comparing it prints it
-			d.spend(at, printCost+8*max(0, -number.MantExp(nil)))
+			d.spend(at, 2*printCost+8*max(0, -number.MantExp(nil)))
 		}
 	case value.CanIterateElements():
 		d.weighElements(at, value, depth, &w)
@@ -242,7 +242,7 @@ func (d *decoder) weighAt(at hcl.Range, value cty.Value, depth int) weight {
 func (d *decoder) weighElements(at hcl.Range, value cty.Value, depth int, w *weight) {
 	t, n, before := value.Type(), value.LengthInt(), d.work
 	named := t.IsObjectType() || t.IsMapType()
-	if named && !d.spend(at, 2*n*stepCost) { // each pass sorts the names
+	if named && !d.spend(at, 4*n*stepCost) { // each pass sorts the names
 		return
 	}
 	w.leaves = 0
