@@ -7,9 +7,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
+	"github.com/hashicorp/nomad/api"
 	"golang.org/x/sync/errgroup"
 
 	"holdfast/internal/jobspec"
@@ -54,7 +56,7 @@ func NewRestore(snapshot *Snapshot, nodeID string, origin orders.Origin) (*Resto
 	}
 	for key, specs := range saved.Specs {
 		for _, spec := range specs {
-			if !jobspec.Whole(spec.Job) {
+			if !jobspec.Whole(spec.Job) || slices.ContainsFunc(spec.Job.TaskGroups, lacksUpdateTerms(*spec.Job.Type)) {
 				return nil, damaged(fmt.Errorf("job %q is incomplete", key.ID))
 			}
 		}
@@ -80,6 +82,18 @@ func NewRestore(snapshot *Snapshot, nodeID string, origin orders.Origin) (*Resto
 		}
 	}
 	return &Restore{snapshot: snapshot, saved: saved, sources: sources, nodeID: nodeID, origin: origin}, nil
+}
+
+// lacksUpdateTerms is about what the scheduler relies on, and a node does not.
+func lacksUpdateTerms(jobType string) func(*api.TaskGroup) bool {
+	return func(group *api.TaskGroup) bool {
+		if group.Update == nil {
+			return jobType == api.JobTypeService
+		}
+		filled := group.Update.Copy()
+		filled.Canonicalize()
+		return !reflect.DeepEqual(filled, group.Update)
+	}
 }
 
 // Run restores or, in a dry run, says what it would do.

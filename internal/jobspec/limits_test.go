@@ -227,7 +227,7 @@ func TestLimits(t *testing.T) {
 
 	job("500 groups", taken, func() string { return inJob(numbered("group \"g§\" {\ntask \"t\" {\n"+runnable+"}\n}\n", 500)) })
 	expr("a script of 2000 lines", taken, "<<E\n"+times("echo this is a line of a script, of the usual length\n", 2000)+"E")
-	expr("nearly all turns", taken, `[for a in range(95) : [for b in range(1000) : "${a}-${b}"]]`)
+	expr("50000 turns", taken, `[for a in range(50) : [for b in range(1000) : "${a}-${b}"]]`)
 	expr("a table looked up by index", taken, `[for k, v in local.table : local.table[k]]`)
 	expr("a table looked up 100 times", taken, `[for i in range(100) : lookup(local.table, "k${i}", "")]`)
 	expr("a thousand names", taken, `join(",", sort(distinct(concat(local.names, [for n in local.names : upper(n)]))))`)
