@@ -81,8 +81,10 @@ func (w *world) crashKeeper() {
 	if w.keeper.up {
 		w.reach("keeper crash after: " + w.position)
 		for _, r := range w.keeper.runs {
-			if w.checker.KeeperLosesExits && r.Exit == nil && r.process != nil && r.process.exit != nil { // it goes with the keeper
+			if w.checker.KeeperLosesExits && r.Exit == nil && r.process != nil && r.process.exit != nil && r.process.task != nil {
+				// That exit goes with the keeper, so even a success was never recorded, and may be repeated.
 				w.observe(promises.Harmed{Run: r.Scope})
+				w.observe(promises.Interrupted{Job: r.process.task.Job})
 			}
 		}
 		w.keeperGoes()
