@@ -152,7 +152,7 @@ func (c *Checker) unrest(f Rest, found func(p Promise, j *job, subject, what str
 		}
 		v := j.versions[o.spec.Version]
 		for index := range o.spec.Count {
-			if !c.served(v, index) && !(j.cuts > 0 && v.AtMostOnce) {
+			if !c.served(v, index) && (j.cuts == 0 || !v.AtMostOnce) {
 				found(NothingLost, j, fmt.Sprintf("%s[%d]", id, index), fmt.Sprintf("was accepted as version %d, and neither runs nor has ended by itself", v.Version))
 			}
 		}

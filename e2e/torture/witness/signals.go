@@ -12,7 +12,7 @@ import (
 )
 
 // os/signal does not say who sent a signal. So a handler in assembly writes the start of the kernel's siginfo to this pipe.
-var signalPipe int64
+var signalPipe int64 //nolint:unused // the handler reads it
 
 const infoSize = 24
 
