@@ -69,12 +69,13 @@ func (d *driver) order(fact func(number int) promises.Fact, method, path string,
 		d.Add(fact(number))
 		status, _, err := d.call(method, path, body)
 		answer := promises.Lost
-		if err == nil || method == http.MethodDelete && status == http.StatusNotFound {
+		switch {
+		case err == nil || method == http.MethodDelete && status == http.StatusNotFound:
 			answer = promises.Acknowledged
 			d.count("orders acknowledged")
-		} else if status/100 == 4 {
+		case status/100 == 4:
 			d.fail(err)
-		} else {
+		default:
 			d.count("orders cut off")
 		}
 		d.Add(promises.Answered{Order: number, Answer: answer})
@@ -138,14 +139,13 @@ func (d *driver) agentAnswers() bool {
 
 func (d *driver) awaitAgent() { d.await("the agent", retryPause, d.agentAnswers) }
 
-func (d *driver) awaitKeeper() (pid int) {
+func (d *driver) awaitKeeper() {
 	d.await("the keeper", retryPause, func() bool {
 		answered := d.outages.probe(promises.KeeperDown)
-		var err error
-		if pid, err = keeper.Probe(d.ctx, instance.KeeperDir()); err == nil {
+		_, err := keeper.Probe(d.ctx, instance.KeeperDir())
+		if err == nil {
 			answered()
 		}
 		return err == nil
 	})
-	return pid
 }

@@ -185,11 +185,12 @@ func (w *Watcher) readLogs(before time.Duration, final bool) error {
 			continue
 		}
 		logged, err := Output(w.dataDir, r.Launched)
-		if errors.Is(err, fs.ErrNotExist) {
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
 			delete(w.unread, name)
-		} else if err != nil {
+		case err != nil:
 			return err
-		} else if final || logged.Lines >= r.lines && logged.Stray == 0 {
+		case final || logged.Lines >= r.lines && logged.Stray == 0:
 			w.feed(promises.Entry{At: w.looked, Fact: logged})
 		}
 	}
