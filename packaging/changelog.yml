@@ -7,6 +7,7 @@
     - note: Serve Nomad's own clients, an event stream, metrics and snapshots.
     - note: Add read-only access, tokens and an optional TCP listener.
     - note: Add why, doctor, debug, top, apply and on-stop.
+    - note: Carry out stops on a full disk, and limit what job files can cost.
 - semver: 0.1.0
   date: 2026-12-24T00:00:00Z
   packager: The holdfast maintainers <maintainers@holdfast.invalid>

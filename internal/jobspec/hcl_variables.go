@@ -217,7 +217,7 @@ func readOpened(file *os.File, err error) ([]byte, error) {
 }
 
 func (d *decoder) declared(vars variables, name string, at hcl.Range, opts Options) *variable {
-	if vars[name] == nil && !opts.shared && !d.overLimit {
+	if vars[name] == nil && (!opts.shared || slices.Contains(opts.mentioned, name)) && !d.overLimit {
 		d.fail(at, "the job declares no variable %q; %s", name,
 			suggest(name, slices.Sorted(maps.Keys(vars)), "add a variable block for it, or leave it out"))
 	}

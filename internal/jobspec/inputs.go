@@ -34,8 +34,14 @@ func (in *Inputs) Parse(filename string, src []byte) (*File, error) {
 	file, err := Parse(filename, src, opts)
 	if err == nil {
 		maps.Copy(in.taken, file.declared)
+		return file, nil
 	}
-	return file, err
+	// Using a variable without declaring it is the likely cause, and HCL's words for that give no remedy.
+	opts.mentioned = slices.DeleteFunc(in.given(), func(name string) bool { return !bytes.Contains(src, []byte("var."+name)) })
+	if len(opts.mentioned) == 0 {
+		return nil, err
+	}
+	return Parse(filename, src, opts)
 }
 
 // Unused lists the variables that were given, and that none of the parsed files declares.

@@ -26,6 +26,8 @@ type Options struct {
 
 	// shared lets Vars and VarFiles set variables that the file does not declare.
 	shared bool
+	// mentioned holds those that it must declare all the same.
+	mentioned []string
 	// remote forbids the functions that read the disk.
 	remote bool
 	// texts holds the VarFiles that need not be read.

@@ -110,6 +110,7 @@ func TestDecisionsArePure(t *testing.T) {
 		"syscall":                  {"Signal", "SIGINT", "SIGTERM", "SIGKILL"},
 		"holdfast/cgroup":          {"Group"},
 		"holdfast/internal/proc":   {"Identity"},
+		"holdfast/internal/pace":   {"Sooner"},
 		"holdfast/internal/keeper": {"Run", "Exit", "Stop", "StopOrder"},
 	}
 	const jobTypes = "github.com/hashicorp/nomad/api" // all but its client

@@ -1,4 +1,4 @@
-// Power cuts a virtual machine's power during submits and stops. It fails unless every order that was
+// Command power cuts a virtual machine's power during submits and stops. It fails unless every order that was
 // acknowledged holds after the boot, and nothing that was cut off is called complete.
 package main
 

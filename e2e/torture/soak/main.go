@@ -1,4 +1,4 @@
-// Soak makes many short batch runs under one agent. It fails unless each happens exactly once,
+// Command soak makes many short batch runs under one agent. It fails unless each happens exactly once,
 // and all that the agent, the keeper and PID 1 hold levels off.
 package main
 
