@@ -57,6 +57,9 @@ func startVM(ctx context.Context, h *home, image string, legacyCgroups bool) (*v
 	if err != nil {
 		return nil, errors.Join(err, ours.Close())
 	}
+	// The kernel shares the CPU among sessions, of which each container has many. At the usual weight
+	// this one would crawl beside them, and then run on alone.
+	_ = os.WriteFile(fmt.Sprintf("/proc/%d/autogroup", cmd.Process.Pid), []byte("-12"), 0) // absent if it does not
 	return &vm{child: qemu, commandChannel: newCommandChannel(ours)}, nil
 }
 

@@ -27,7 +27,8 @@ func (d *decoder) children(parent block) []block {
 	for _, b := range parent.body.Blocks {
 		if d.overLimit {
 			return nil
-		} else if b.Type == "dynamic" {
+		}
+		if b.Type == "dynamic" {
 			blocks = append(blocks, d.expand(newBlock(b, parent.scope))...)
 		} else if d.chargeBlock(b.TypeRange) && d.chargeNames(b.TypeRange, b.Type, b.Labels...) {
 			blocks = append(blocks, newBlock(b, parent.scope))

@@ -36,8 +36,10 @@ const (
 	// MaxNameLength is the length in bytes of a job's ID, and of a job's, group's or task's name.
 	// It leaves room for the suffixes of log files within the 255 bytes of a file name.
 	MaxNameLength = 200
-	// MaxCrons is the number of a periodic job's cron lines, and MaxCronsLength their length together.
-	MaxCrons, MaxCronsLength = 1000, 32 << 10
+	// MaxCrons is the number of a periodic job's cron lines.
+	MaxCrons = 1000
+	// MaxCronsLength is their length together.
+	MaxCronsLength = 32 << 10
 	// MaxPatternLength is the length in bytes of a regular expression or a version range.
 	MaxPatternLength = 16 << 10
 	// MaxPatternSize is the length of a job's regular expressions together, with repeats written out.

@@ -57,7 +57,8 @@ func RegisterStopped(view *state.View, spec *model.Spec, origin Origin) (state.U
 	job, err := jobFor(view, spec)
 	if err != nil {
 		return state.Update{}, err
-	} else if isCurrent(view, job, spec) && job.Stop != nil {
+	}
+	if isCurrent(view, job, spec) && job.Stop != nil {
 		return state.Update{}, nil
 	} else if isCurrent(view, job, spec) {
 		return Stop(view, job.Key, false, false, origin)

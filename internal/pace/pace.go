@@ -46,9 +46,7 @@ func Go(f func()) { source.Go(f) }
 // Select receives from one of up to three channels, and returns its place among them.
 func Select(channels ...<-chan struct{}) int {
 	var cases [3]<-chan struct{}
-	for i, channel := range channels {
-		cases[i] = channel
-	}
+	copy(cases[:], channels)
 	return source.Select(cases)
 }
 

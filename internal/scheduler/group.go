@@ -101,6 +101,8 @@ func (g *groupPlan) holders() (holders, canaries map[string]*model.Alloc) {
 	for _, alloc := range g.byGroup[g.name] {
 		switch {
 		case !g.job.InRound(alloc):
+		case alloc.Collect && alloc.Stop != nil:
+			// It gave up its place, and does not get it back because its successor is removed first.
 		case !alloc.Canary:
 			holders[alloc.Place()] = alloc
 		case g.live(alloc) && g.isPromoted(alloc):

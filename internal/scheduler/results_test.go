@@ -7,6 +7,7 @@ import (
 	"holdfast/internal/lifecycle"
 	"holdfast/internal/orders"
 	"holdfast/internal/scheduler"
+	"holdfast/internal/state"
 )
 
 // delays fails a job's allocation again and again, each after it has run that long.
@@ -149,4 +150,20 @@ func TestASuccessOutlivesScalingDownAndUp(t *testing.T) {
 		c.Order(orders.Scale(c.View(), work.Key(), "g", count, c.Origin()))
 	}
 	c.Expect(work, "3v3")
+}
+
+func TestAnOlderAllocationThatIsRemovedLastBringsNothingBack(t *testing.T) {
+	c, work := oneNode(t), job{Type: "batch", InGroup: block("reschedule", "attempts = 0")}
+	c.Run(work)
+	c.End(lifecycle.Succeeded, c.Live(work)...)
+	work.Release++
+	c.Run(work)
+	newer := c.Live(work)[0]
+	c.End(lifecycle.Failed, newer)
+
+	c.Order(scheduler.FindGarbage(c.View(), scheduler.Retention{Nothing: true}, c.Now).Update, nil)
+	c.Write(state.PutStatus(newer.ID, nil), state.DeleteAlloc(newer))
+	c.Settle()
+	c.Expect(work, "")
+	equal(t, "result", []any{c.Progress(work).Outcome, c.Progress(work).ExitCode}, "[failed 7]")
 }

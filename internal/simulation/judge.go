@@ -208,11 +208,12 @@ func (w *world) unrest() (string, []any) {
 }
 
 func (w *world) jobUnrest(view *state.View, j *job) (string, []any) {
-	if j.inDoubt && j.count > 0 {
+	switch {
+	case j.inDoubt && j.count > 0:
 		w.submit(j, j.release, j.count)
-	} else if j.inDoubt && view.Job(j.key()) != nil {
+	case j.inDoubt && view.Job(j.key()) != nil:
 		w.stop(j, false, false)
-	} else {
+	default:
 		j.inDoubt = false
 	}
 	if j.inDoubt || j.ordering {

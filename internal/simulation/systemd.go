@@ -71,7 +71,7 @@ func (d *systemd) StartScope(ctx context.Context, wanted units.Scope) error {
 			return units.ErrExists
 		case d.flaky && w.chance(30):
 			return errSilent
-		case d.flaky && w.chance(30), !alive && w.chance(50):
+		case d.flaky && w.chance(30) || !alive && w.chance(50):
 			return units.ErrRefused
 		}
 		w.inodes++

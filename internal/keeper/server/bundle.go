@@ -32,7 +32,7 @@ func asBundler(send func() error) error {
 	}
 	err := send()
 	if err := setRealUser(own); err != nil {
-		log.Fatalf("cannot become uid %d again: %v", own, err) // or a task could be forked with the other
+		log.Panicf("cannot become uid %d again: %v", own, err) // or a task could be forked with the other
 	}
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -51,7 +52,7 @@ func (s *server) recoverRuns() error {
 			s.revoke(&record)
 		}
 		bundled := last.Bundled[record.Slot] || len(inherited[bundleName(record.Slot)]) > 0
-		fds := append(inherited[slotName(record.Slot)], takeBundles(inherited, record)...)
+		fds := slices.Concat(inherited[slotName(record.Slot)], takeBundles(inherited, record))
 		if err := s.resume(record, fds, upgraded, bundled); err != nil {
 			return err
 		}
